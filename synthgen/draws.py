@@ -1,0 +1,72 @@
+"""Random draws from the ranges, weights and palettes of a recipe."""
+
+import colorsys
+import hashlib
+import math
+from collections.abc import Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from synthgen.scene import Color
+
+Rng = np.random.Generator
+T = TypeVar("T")
+
+# Hue, saturation and value ranges.
+_PALETTES = {
+    "dark": ((0, 1), (0, 1), (0, 0.25)),
+    "pale": ((0, 1), (0, 0.2), (0.75, 1)),
+    "bright": ((0, 1), (0, 1), (0.6, 1)),
+    "stain": ((0.55, 1.1), (0.2, 0.8), (0.3, 0.85)),
+}
+
+
+def stream(*key: object) -> Rng:
+    """A generator that depends on `key` alone."""
+    return np.random.default_rng(int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:16]))
+
+
+def uniform(rng: Rng, span: tuple[float, float]) -> float:
+    return span[0] + (span[1] - span[0]) * rng.random()
+
+
+def log_uniform(rng: Rng, span: tuple[float, float]) -> float:
+    return span[0] * (span[1] / span[0]) ** rng.random()
+
+
+def integer(rng: Rng, span: tuple[int, int]) -> int:
+    return span[0] + int(rng.random() * (span[1] - span[0] + 1))
+
+
+def log_integer(rng: Rng, span: tuple[int, int]) -> int:
+    return min(span[1], math.floor(log_uniform(rng, (span[0] + 1, span[1] + 2))) - 1)
+
+
+def seed(rng: Rng) -> int:
+    return int(rng.random() * 2**31)
+
+
+def pick(rng: Rng, weights: Mapping[T, float]) -> T:
+    # Sorted, so that the order in which a recipe lists its weights changes nothing.
+    names = sorted((name for name in weights if weights[name] > 0), key=str)
+    remaining = rng.random() * sum(weights[name] for name in names)
+    for name in names:
+        remaining -= weights[name]
+        if remaining < 0:
+            break
+    return name
+
+
+def color(rng: Rng, palette: str) -> Color:
+    if palette == "rgb":
+        red, green, blue = rng.random(3).tolist()
+    elif palette == "natural":
+        # Most things people photograph are red to green, or nearly grey.
+        hue = uniform(rng, (-0.05, 0.3)) if rng.random() < 0.65 else rng.random()
+        saturation = rng.random() * (0.2 if rng.random() < 0.3 else 1)
+        red, green, blue = colorsys.hsv_to_rgb(hue % 1, saturation, 0.1 + 0.9 * rng.random() ** 0.6)
+    else:
+        hue, saturation, value = (uniform(rng, span) for span in _PALETTES[palette])
+        red, green, blue = colorsys.hsv_to_rgb(hue % 1, saturation, value)
+    return 255 * red, 255 * green, 255 * blue
