@@ -19,7 +19,7 @@ from synthgen.recipe import Cutouts
 
 _VERSION = 1
 _USER_LICENSE = "supplied by the user"
-_OPEN_TERMS = ("/licenses/by/", "/licenses/by-sa/", "/publicdomain/", "flickr.com/commons", "usa.gov")
+_OPEN_TERMS = ("/licenses/by/", "/licenses/by-sa/", "/publicdomain/", "flickr.com/commons", "usa.gov", "CC0-1.0")
 
 
 class Record(msgspec.Struct, array_like=True, gc=False):
@@ -42,10 +42,10 @@ class Summary(msgspec.Struct):
     kind: str
     name: str
     digest: str  # of the content, so that a moved folder is the same source
-    cutouts: int
-    photos: int
-    licenses: dict[str, int]
-    skipped: dict[str, int]
+    cutouts: int = 0
+    photos: int = 0
+    licenses: dict[str, int] = {}
+    skipped: dict[str, int] = {}
 
 
 class _Header(msgspec.Struct):

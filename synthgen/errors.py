@@ -1,5 +1,12 @@
-"""The one exception that means "fix your input", as opposed to a bug."""
+"""Errors that are the user's to mend, and are shown as one line."""
+
+import importlib.util
 
 
 class InputError(ValueError):
-    """Bad input. The message is one line that names the file or option and the cause."""
+    """A file, option or setting cannot be used. The message names it and the cause."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [module for module in modules if importlib.util.find_spec(module) is None]:
+        raise InputError(f'{missing[0]} is not installed; in the synthgen checkout, run: pip install ".[{extra}]"')

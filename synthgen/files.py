@@ -55,7 +55,7 @@ def sole_writer(folder: Path) -> Iterator[None]:
 
 
 def require_empty(folder: Path, overwrite: bool) -> None:
-    if folder.exists() and not overwrite and any(folder.iterdir()):
+    if folder.exists() and not overwrite and any(path.name[0] != "." for path in folder.iterdir()):
         raise InputError(f"{folder}: already holds files; choose another --out or pass --overwrite")
 
 

@@ -1,9 +1,14 @@
 """Any sample of a recipe, on demand and with no files."""
 
 import re
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from synthgen import draws
+from synthgen.catalog import Summary
 from synthgen.errors import InputError
 from synthgen.planner import plan
 from synthgen.recipe import Recipe, load_recipe
@@ -36,9 +41,30 @@ class Generator:
         self._styles = dict(zip(self.recipe.styles or [""], self.recipe.resolved_styles(), strict=True))
         self._weights = {name: style.weight for name, style in self._styles.items()}
 
+    @property
+    def origins(self) -> list[Summary]:
+        """Where the objects and photos come from: the given folders, then what is built in."""
+        used = {name for style in self._styles.values() for name, weight in style.objects.sources.items() if weight}
+        built_in = ["procedural shapes"] * ("shapes" in used)
+        if "bank" in used or ("cutouts" in used and not self.sources.cutout_count):
+            built_in.append("built-in object bank")
+        return [*self.sources.summaries, *(Summary("built-in", name, "") for name in built_in)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (msgspec.json.encode(self.recipe), self.split, self.seed, self.folders, self.sources.digests)
+
     def scene(self, index: int) -> Scene:
         rng = draws.stream(self.split, self.seed, int(index))
         return plan(rng, self._styles[draws.pick(rng, self._weights)], self.sources)
 
     def __getitem__(self, index: int) -> Sample:
         return render(self.scene(index), self.recipe.size, self.sources, self.recipe.amodal_masks)
+
+
+@lru_cache(2)
+def _rebuild(recipe: bytes, split: str, seed: int, folders: Folders, digests: tuple[str, ...]) -> Generator:
+    """A worker gets the generator with every job, and keeps its warm caches from one to the next."""
+    generator = Generator(msgspec.json.decode(recipe, type=Recipe), split, seed, **vars(folders))
+    if generator.sources.digests != digests:
+        raise InputError(f"{' or '.join(str(path) for path in vars(folders).values() if path)}: changed during the run")
+    return generator

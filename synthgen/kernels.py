@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 OVER, GLOW, STAIN, PRESS = range(4)
-_kernel = njit(cache=True, fastmath=True, error_model="numpy")
+_kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 f32 = np.float32
 
 

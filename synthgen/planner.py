@@ -137,7 +137,7 @@ class _Stage:
         spacing = 1 + draws.uniform(rng, layout.gap)
         touching = 1 - draws.uniform(rng, layout.overlap)
         sizes = np.array([np.multiply(self.kinds[index].extent, self.kinds[index].scale) for index in members])
-        if rng.random() < layout.fill:
+        if fills := rng.random() < layout.fill:
             density = spacing if pattern in (*layouts.ALIGNED, "poisson-disc") else touching
             count = min(MAX_OBJECTS, 2 + int(1.2 * region.area / (sizes.prod(1).mean() * max(density, 0.3) ** 2)))
         if not count:
@@ -152,7 +152,7 @@ class _Stage:
         rule = "grow" if pattern in ("pack", "pile") else "scatter"
         layers = draws.integer(rng, (2, 3)) if pattern == "pile" else 1
         for depth in range(layers):
-            poses = self._poses(members, max(count // layers, 1) if count < 4 * layers else count, angle, spin)
+            poses = self._poses(members, count if fills else (count + layers - 1 - depth) // layers, angle, spin)
             poses["layer"] = -depth
             candidates = layouts.scattered(rng, pattern, region, sizes.max(), count)
             candidates[0] += rng.normal(0, 0.3 * sizes.max(), 2)

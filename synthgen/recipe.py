@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, field, structs
+import tomli_w
+from msgspec import Meta, field, structs, to_builtins
 
 from synthgen.errors import InputError
 from synthgen.settings import Section, assign, override, read_toml
@@ -143,6 +144,10 @@ class Recipe(Style, frozen=True):
     cutouts: Cutouts = field(default_factory=Cutouts)
     styles: dict[str, dict[str, Any]] = field(default_factory=dict)
 
+    @property
+    def image_extension(self) -> str:
+        return "png" if self.lossless else "jpg"
+
     def resolved_styles(self) -> list[WeightedStyle]:
         """Each named style laid over the recipe's own sections; those alone if there is none."""
         base = WeightedStyle(**{item.name: getattr(self, item.name) for item in structs.fields(Style)})
@@ -165,3 +170,8 @@ def load_recipe(base: str = "inshape", file: str | Path | None = None, overrides
     recipe = assign(recipe, overrides)
     recipe.resolved_styles()
     return recipe
+
+
+def recipe_toml(recipe: Recipe) -> str:
+    """Every key of a recipe, as a file that gives the same samples over either built-in recipe."""
+    return tomli_w.dumps(to_builtins(recipe))

@@ -24,6 +24,10 @@ class Sample:
     def __len__(self) -> int:
         return len(self.objects["bbox"])
 
+    @property
+    def licenses(self) -> set[str]:
+        return {self.background["license"], *self.objects["license"]}
+
     def encode(self, lossless: bool, jpeg_quality: int) -> dict[str, bytes]:
         """Member contents by file extension."""
         height, width = self.labels.shape

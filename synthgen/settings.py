@@ -59,6 +59,18 @@ def assign(settings: S, assignments: Iterable[str]) -> S:
     return settings
 
 
+def difference(old: Any, new: Any) -> str | None:
+    """The first setting in which two nested tables differ, as `key = old, not new`."""
+    return _difference(*(msgspec.json.decode(msgspec.json.encode(table)) for table in (old, new)), "")
+
+
+def _difference(old: Any, new: Any, path: str) -> str | None:
+    if isinstance(old, dict) and isinstance(new, dict):
+        inner = (_difference(old.get(key), new.get(key), f"{path}.{key}".lstrip(".")) for key in old | new)
+        return next(filter(None, inner), None)
+    return None if old == new else f"{path} = {old}, not {new}"
+
+
 def _merge(old: Any, new: Any, schema: inspect.Type, path: str) -> Any:
     if isinstance(new, float) and not math.isfinite(new):
         raise InputError(f"`{path}` must be a finite number")

@@ -69,6 +69,7 @@ class Sources:
         self._size = size
         catalogs = {kind: open_catalog(kind, root, settings) for kind, root in vars(folders).items() if root}
         self.summaries: list[Summary] = [catalog.summary for catalog in catalogs.values()]
+        self.digests = tuple(summary.digest for summary in self.summaries)
         self.turns: dict[str, list[int]] = {}  # by catalog digest; two splits share cut-outs if these meet
         cutouts, photos = [], []
         for kind, catalog in catalogs.items():

@@ -1,0 +1,142 @@
+"""The `synthgen` command. Heavy imports wait inside the commands, so that --help is instant."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from synthgen import console
+from synthgen.errors import InputError
+
+PATH = click.Path(path_type=Path)
+COUNT = click.IntRange(min=1)
+
+
+@click.group(context_settings=console.CONTEXT)
+@click.version_option(package_name="synthgen-vision")
+def cli() -> None:
+    """Render labelled images of repeated objects as WebDataset shards."""
+
+
+def _generation_options(name: str, samples: int) -> Callable[[Any], Any]:
+    options = [
+        click.option("--n", type=COUNT, default=samples, help="Samples in the split."),
+        click.option("--out", type=PATH, default=f"datasets/{name}", help="Dataset folder."),
+        click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0),
+        click.option("--size", type=click.IntRange(32, 8192), help="Image side in pixels.  [default: the recipe's, 512]"),
+        click.option("--split", default="train"),
+        click.option("--workers", type=click.IntRange(1, 1024), help="Processes.  [default: all cores]"),
+        click.option("--shard-size", type=COUNT, help="Samples in a shard.  [default: 250]"),
+        click.option("--recipe", type=PATH, help="A TOML file laid over the built-in recipe."),
+        click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change one recipe key."),
+        click.option("--backgrounds", type=PATH, help="A folder of your own background photos."),
+        click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, which must see --out."),
+        click.option("--overwrite", is_flag=True, help="Delete the dataset in --out, all splits, and start again."),
+    ]
+
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+@cli.command()
+@_generation_options("inshape", 50_000)
+def inshape(**options: Any) -> None:
+    """Seven shapes in random colours and sizes, aligned or scattered."""
+    _generate("inshape", **options)
+
+
+@cli.command("coco-repeat")
+@_generation_options("coco-repeat", 5_000)
+@click.option("--coco", metavar="DIR|val2017|train2017", help="A COCO folder, or a split to download once.")
+@click.option("--objects", type=PATH, help="A folder of your own RGBA cut-outs, or the output of `repeats fit`.")
+def coco_repeat(**options: Any) -> None:
+    """One cut-out object pasted many times."""
+    _generate("coco-repeat", **options)
+
+
+def _generate(
+    base: str,
+    n: int,
+    out: Path,
+    seed: int,
+    size: int | None,
+    split: str,
+    recipe: Path | None,
+    overrides: tuple[str, ...],
+    backgrounds: Path | None,
+    coco: str | Path | None = None,
+    objects: Path | None = None,
+    **writing: Any,
+) -> None:
+    from synthgen.download import SPLITS, download_coco
+    from synthgen.generator import Generator
+    from synthgen.recipe import load_recipe
+    from synthgen.writer import write_dataset
+
+    start = time.monotonic()
+    settings = load_recipe(base, recipe, [*overrides, *([f"size={size}"] if size else [])])
+    if coco in SPLITS:
+        coco = download_coco(str(coco))
+    generator = Generator(settings, split, seed, coco=coco, objects=objects, backgrounds=backgrounds)
+    if base == "coco-repeat" and not (coco or objects):
+        click.echo("Using the built-in object bank, not COCO; for COCO pass --coco val2017 or --coco DIR.", err=True)
+    for source in generator.sources.summaries:
+        if skipped := ", ".join(f"{count} {reason}" for reason, count in source.skipped.items()):
+            click.echo(f"{source.name}: {source.cutouts} cut-outs; annotations skipped: {skipped}", err=True)
+    written = write_dataset(generator, out, n, progress=True, **writing).splits[split]
+    click.echo(f"{out}: {written.written} {split} samples in {len(written.shards)} shards ({time.monotonic() - start:.1f} s)")
+
+
+@cli.command()
+@click.argument("folder", metavar="DIR", type=PATH)
+def verify(folder: Path) -> int:
+    """Check every shard's checksum, and every label against its mask."""
+    from synthgen.verify import verify_dataset
+
+    samples, problems = verify_dataset(folder, progress=True)
+    for problem in problems:
+        console.complain(problem)
+    if not problems:
+        click.echo(f"{folder}: {samples} samples, all sound")
+    return int(bool(problems))
+
+
+@cli.command()
+@click.argument("folder", metavar="DIR", type=PATH)
+@click.option("--out", type=PATH, help="The PNG to write.  [default: DIR/preview.png]")
+@click.option("--split", help="[default: train]")
+@click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
+def preview(folder: Path, out: Path | None, split: str | None, overwrite: bool) -> None:
+    """Draw a contact sheet of samples and their labels."""
+    from synthgen.dataset import Dataset
+    from synthgen.pictures import save_picture
+    from synthgen.preview import choose_samples, draw_preview
+
+    if out and out.exists() and not overwrite:
+        raise InputError(f"{out}: already exists; choose another --out or pass --overwrite")
+    sheet = draw_preview(choose_samples(Dataset(folder, split)))
+    out = out or folder / (f"preview-{split}.png" if split else "preview.png")
+    save_picture(out, sheet)
+    click.echo(out)
+
+
+@cli.command()
+@click.argument("folder", metavar="DIR", type=PATH)
+@click.option("--format", "form", type=click.Choice(["coco", "yolo"]), required=True)
+@click.option("--out", type=PATH, required=True)
+@click.option("--overwrite", is_flag=True, help="Replace an earlier export in --out.")
+def export(folder: Path, form: str, out: Path, overwrite: bool) -> None:
+    """Write every split as image files with COCO (boxes and masks) or YOLO (boxes) labels."""
+    from synthgen.export import export_dataset
+
+    click.echo(f"{out}: {export_dataset(folder, form, out, overwrite, progress=True)} images")
+
+
+def main() -> None:
+    console.run(cli)

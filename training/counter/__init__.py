@@ -1,0 +1,1 @@
+"""SIMCO: detect every object, embed it, and count the groups."""

@@ -1,0 +1,63 @@
+"""The detector's losses, and its training task."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from synthgen.dataset import Dataset
+from training import loop
+from training.config import DetectorConfig
+from training.counter.batches import DetectorBatches
+from training.counter.network import BOX_SHIFT, CELL, COVER, HEAT, LOG_SIZE, OFFSET, Detector, Template
+from training.device import device
+from training.loop import Batch, Losses
+from training.stream import Stream
+from training.triplet import batch_all_triplet
+
+
+def train_detector(
+    config: DetectorConfig, datasets: list[Dataset], folder: Path, start: Path | None = None
+) -> dict[str, Any]:
+    """Train from pretrained backbones, or from the weights `start`, into folder/detector.safetensors."""
+    torch.manual_seed(config.schedule.seed)
+    model = Detector(config).to(device())
+    batches = DetectorBatches(Stream(datasets, config.schedule.seed), config.crop)
+    if start is None:
+        model.calibrate(batches(range(24))["image"].to(device()))
+    return loop.train(loop.task("detector", model, config, datasets, batches, detector_losses, start), folder)
+
+
+def detector_losses(model: Detector, batch: Batch) -> Losses:
+    features = model.features(batch["image"])
+    template = model.template(features, batch["exemplars"])
+    count = len(batch["image"])
+    # An image with no exemplars of its own borrows its neighbour's, unless it is alone in the batch.
+    lender = (torch.arange(count, device=device()) + batch["foreign"]) % count
+    template = Template([probes[lender] for probes in template.probes], template.size[lender])
+    output = torch.stack([model.head(features), model.head(features, template)], 1).flatten(0, 1)
+    heat, doubtful, geometry, weight, cover = (
+        batch[key].flatten(0, 1) for key in ("heat", "doubtful", "geometry", "weight", "cover")
+    )
+    embeddings = model.embed(features, batch["regions"])
+    return {
+        "center": 4 * heat_loss(output[:, HEAT], heat, doubtful),
+        "box": box_loss(output, geometry, weight),
+        "mask": 1.5 * F.binary_cross_entropy_with_logits(output[:, COVER], F.pixel_unshuffle(cover[:, None], CELL).float()),
+        "similarity": 0.5 * batch_all_triplet(embeddings, batch["groups"], batch["types"], model.config.margin),
+    }
+
+
+def heat_loss(logits: Tensor, heat: Tensor, doubtful: Tensor) -> Tensor:
+    """Cross-entropy weighted by the error itself. A crowded image counts for more, but only by the square root."""
+    errors = F.binary_cross_entropy_with_logits(logits, heat, reduction="none") * (logits.sigmoid() - heat).abs()
+    return ((errors * ~doubtful).sum((1, 2)) / (500 * (heat.sum((1, 2)) + 100)).sqrt()).mean()
+
+
+def box_loss(output: Tensor, geometry: Tensor, weight: Tensor) -> Tensor:
+    """L1 on log sizes, and on displacements as a share of the object's size."""
+    error = (output[:, OFFSET.start : BOX_SHIFT.stop] - geometry[..., :6].permute(0, 3, 1, 2)).abs()
+    offset, log_size, shift = (error[:, part.start - 1 : part.stop - 1].sum(1) for part in (OFFSET, LOG_SIZE, BOX_SHIFT))
+    return (((2 * offset + shift) / geometry[..., 6].clamp(min=0.4) + log_size) * weight).sum((1, 2)).mean()

@@ -1,0 +1,1 @@
+"""One image as a shared prototype and its instances."""
