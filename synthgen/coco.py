@@ -10,6 +10,7 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from synthgen.errors import InputError
+from synthgen.kernels import measure
 
 Id = int | str
 
@@ -107,3 +108,9 @@ def encode_mask(mask: np.ndarray, x: int, y: int, height: int, width: int) -> di
     counts = np.diff(changes[(times == 1) & (changes < height * width)], prepend=0, append=height * width)
     rle = coco_mask.frPyObjects({"counts": counts.tolist(), "size": [height, width]}, height, width)
     return {"size": [height, width], "counts": rle["counts"].decode()}
+
+
+def encode_labels_as_rle(labels: np.ndarray, count: int) -> list[dict[str, Any]]:
+    """The RLE of each of the objects 1..count in a label map."""
+    windows = enumerate(measure(labels, count)[1:, :4].tolist(), 1)
+    return [encode_mask(labels[y0:y1, x0:x1] == label, x0, y0, *labels.shape) for label, (x0, y0, x1, y1) in windows]

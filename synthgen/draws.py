@@ -18,6 +18,7 @@ _PALETTES = {
     "dark": ((0, 1), (0, 1), (0, 0.25)),
     "pale": ((0, 1), (0, 0.2), (0.75, 1)),
     "bright": ((0, 1), (0, 1), (0.6, 1)),
+    "dye": ((0, 1), (0.9, 1), (0.4, 1)),
     "stain": ((0.55, 1.1), (0.2, 0.8), (0.3, 0.85)),
 }
 
@@ -68,5 +69,6 @@ def color(rng: Rng, palette: str) -> Color:
         red, green, blue = colorsys.hsv_to_rgb(hue % 1, saturation, 0.1 + 0.9 * rng.random() ** 0.6)
     else:
         hue, saturation, value = (uniform(rng, span) for span in _PALETTES[palette])
+        hue = round(3 * hue) / 3 if palette == "dye" else hue  # a stain is shown in one channel
         red, green, blue = colorsys.hsv_to_rgb(hue % 1, saturation, value)
     return 255 * red, 255 * green, 255 * blue

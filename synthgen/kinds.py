@@ -11,7 +11,7 @@ from synthgen.scene import Color, Kind
 from synthgen.sources import Sources
 
 NEUTRAL: Color = (128.0, 128.0, 128.0)  # as an instance's colour, leaves a cut-out's pixels as they are
-_FLAT = {"box": 0.35, "cylinder": 0.3, "ring": 0.6, "watch": 0.5}  # silhouettes with a narrow bevel
+_FLAT = {"box": 0.35, "cylinder": 0.3, "ring": 0.6, "watch": 0.5, "car": 0.4}  # silhouettes with a narrow bevel
 _SHINE = {"plastic": 1.0, "metal": 1.0, "marble": 0.8, "leather": 0.5, "wood": 0.3}
 
 

@@ -15,8 +15,8 @@ ASPECTS = {
     "pentagon": (1.05, 1.05), "hexagon": (0.866, 0.866), "ellipse": (0.55, 1.0),
     "ball": (0.85, 1.15), "blob": (0.55, 1.4), "bean": (0.45, 0.75), "drop": (0.5, 0.95), "box": (0.5, 2.0),
     "rod": (0.14, 0.5), "star": (0.85, 1.15), "ring": (0.8, 1.25), "stone": (0.65, 1.4), "fruit": (0.7, 1.1),
-    "bottle": (0.25, 0.65), "cylinder": (0.4, 1.5), "pair": (1.8, 3.2), "watch": (0.35, 0.7),
-    "animal": (1.0, 1.9), "bird": (0.8, 1.9), "figure": (0.35, 0.8),
+    "bottle": (0.22, 0.55), "cylinder": (0.4, 1.5), "pair": (1.8, 3.2), "watch": (0.35, 0.7),
+    "animal": (1.0, 1.9), "bird": (0.8, 1.9), "figure": (0.35, 0.8), "car": (0.38, 0.55),
 }  # fmt: skip
 _CORNERS = {"triangle": 3, "diamond": 4, "pentagon": 5, "hexagon": 6}
 _TURN = np.linspace(0, 2 * math.pi, 64, endpoint=False)
@@ -101,7 +101,7 @@ def _pieces(shape: str, extent: tuple[float, float], rng: Rng, pose: Rng) -> lis
             crown = [Piece(_limb(0, root, length, 0.09, turn), ACCENT) for turn in pose.uniform(0, 7, leaves)]
             return [Piece(_tapered(uniform(rng, (0, 0.35)))), *crown[: leaves * (pose.random() < 0.8)]]
         case "bottle":
-            neck, cap = uniform(rng, (0.35, 0.9)), uniform(rng, (0.15, 0.55))
+            neck, cap = uniform(rng, (0.35, 0.9)), uniform(rng, (0.22, 0.58))
             body = _oval(0, cap * 0.9, 1, 1 - cap * 0.9, uniform(rng, (2.2, 8)))
             return [Piece(body), Piece(_oval(0, cap - 1, neck, cap, 8), accent)]
         case "cylinder":
@@ -131,4 +131,7 @@ def _pieces(shape: str, extent: tuple[float, float], rng: Rng, pose: Rng) -> lis
             head = uniform(rng, (0.2, 0.4))
             torso = _oval(0, 0.8 * head, 1, 1 - 0.8 * head, uniform(rng, (2, 3.5)))
             return [Piece(torso), Piece(_oval(pose.normal(0, 0.12), head - 1, 0.55, head), accent)]
+        case "car":
+            panes = [Piece(_oval(0, y + pose.normal(0, 0.05), 0.85, depth, 4), ACCENT) for y, depth in ((-0.3, 0.16), (0.55, 0.1))]
+            return [Piece(_oval(0, 0, 1, 1, uniform(rng, (3.5, 6)))), *panes]
     raise AssertionError(shape)

@@ -27,7 +27,7 @@ def accent(rng: Rng) -> np.ndarray:
     """A second colour: a shade of the instance's own, a tint of it, or an unrelated one."""
     choice = rng.random()
     if choice < 0.3:
-        return np.array([0, 0, 0, uniform(rng, (0.1, 0.7))], np.float32)
+        return np.array([0, 0, 0, uniform(rng, (0.0, 0.7))], np.float32)
     if choice < 0.55:
         white = uniform(rng, (0.3, 1.0))
         return np.array([250 * white] * 3 + [1 - white], np.float32)

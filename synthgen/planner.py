@@ -47,7 +47,8 @@ def plan(rng: Rng, style: Style, sources: Sources) -> Scene:
 def _backdrop(rng: Rng, style: Style, sources: Sources, kinds: list[Kind]) -> Backdrop:
     settings = style.background
     if rng.random() < settings.camouflage:
-        red, green, blue = np.multiply(kinds[0].color, draws.uniform(rng, (0.15, 1.1))).clip(0, 255).tolist()
+        shades = (0.05, 0.5) if style.look.blend == "glow" else (0.15, 1.1)
+        red, green, blue = np.multiply(kinds[0].color, draws.uniform(rng, shades)).clip(0, 255).tolist()
         color = (red, green, blue)
     else:
         for _ in range(10):

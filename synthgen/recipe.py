@@ -30,13 +30,13 @@ Source = Literal["shapes", "bank", "cutouts"]
 Shape = Literal["line", "triangle", "rectangle", "diamond", "pentagon", "hexagon", "ellipse"]
 Silhouette = Literal[
     "ball", "blob", "bean", "drop", "box", "rod", "star", "ring", "stone",
-    "fruit", "bottle", "cylinder", "pair", "watch", "animal", "bird", "figure",
+    "fruit", "bottle", "cylinder", "pair", "watch", "animal", "bird", "figure", "car",
 ]  # fmt: skip
 Part = Literal["border", "core", "spots", "stripes", "rings", "glyph", "picture", "blush", "photo", "studs"]
 Material = Literal["plastic", "wood", "stone", "fabric", "metal", "paper", "marble", "leather", "grass"]
 Pattern = Literal["square", "hex", "brick", "rows", "rings", "poisson", "poisson-disc", "clusters", "pack", "pile"]
 Backdrop = Literal["flat", "material", "blurred", "photo"]
-Palette = Literal["rgb", "natural", "dark", "pale", "bright", "stain"]
+Palette = Literal["rgb", "natural", "dark", "pale", "bright", "stain", "dye"]
 Blend = Literal["over", "glow", "stain"]
 
 

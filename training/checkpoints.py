@@ -22,16 +22,20 @@ def save(path: Path, kind: str, tensors: dict[str, Tensor], header: dict[str, An
 
 
 def load(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    header = read_header(path)
+    if header.get("kind") != kind:
+        raise InputError(f"{path}: holds {header.get('kind') or 'foreign'} weights, not a {kind}'s")
+    if header["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{path}: has format version {header['format_version']}; upgrade synthgen-vision to read it")
+    return safetensors.torch.load(path.read_bytes()), header
+
+
+def read_header(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:
         with safetensors.safe_open(path, "pt") as file:
-            header = msgspec.json.decode((file.metadata() or {}).get("synthgen", "{}"))
-            if header.get("kind") != kind:
-                raise InputError(f"{path}: holds {header.get('kind') or 'foreign weights'}, not a {kind}")
-            if header["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path}: has format version {header['format_version']}; upgrade synthgen-vision")
-            return {name: file.get_tensor(name) for name in file.keys()}, header  # noqa: SIM118 (not a dict)
+            return msgspec.json.decode((file.metadata() or {}).get("synthgen", "{}"))
     except (safetensors.SafetensorError, msgspec.DecodeError) as error:
         raise InputError(f"{path}: not a safetensors file ({error})") from None
 

@@ -37,8 +37,53 @@ class DetectorConfig(Section, frozen=True):
     schedule: Schedule = field(default_factory=Schedule)
 
 
+class DecoderConfig(Section, frozen=True):
+    backbone: str = DINOV2_SMALL
+    block: Positive = 8
+    input_size: Side = 224
+    render_size: Annotated[int, Meta(ge=16, le=1024, multiple_of=8)] = 64
+    queries: Annotated[int, Meta(ge=1, le=1024)] = 60
+    blocks: Positive = 3
+    bank: Positive = 2000  # crops whose frozen features are computed once and reused
+    uniform_share: Share = 0.5  # of the steps, at the start, that see only uniform backgrounds
+    schedule: Schedule = field(default_factory=lambda: Schedule(steps=3000, warmup=50))
+
+
+class CropsConfig(Section, frozen=True):
+    steps: tuple[Steps, Steps, Steps] = (20, 150, 450)  # background, then prototype, then appearance too
+    batch: Positive = 6
+    rate: Rate = 1e-3
+    warmup: Steps = 30
+    bank: Positive = 192
+    object_share: tuple[Rate, Rate] = (0.1, 0.5)
+    sparsity: Weight = 1e-3
+    least_gain: Weight = 1e-5
+    most_overlap: Weight = 0.1
+    refine_steps: Steps = 200
+    refine_rate: Rate = 3e-3
+    appearance: bool = True
+    pretrained: bool = True
+    whole_image: bool = False
+    scale_prior: Literal["exemplars", "uniform"] = "exemplars"
+    exemplar_loss: bool = False
+    location_loss: bool = False
+
+
+class JobConfig(Section, frozen=True):
+    """Sizes for the whole job: data that it generates where there is none, and how much it evaluates."""
+
+    inshape: Positive = 1000
+    coco_repeat: Positive = 1000
+    mix: Steps = 1000
+    test_images: Positive = 40
+    fitted_images: Positive = 3
+
+
 class Config(Section, frozen=True):
     detector: DetectorConfig = field(default_factory=DetectorConfig)
+    decoder: DecoderConfig = field(default_factory=DecoderConfig)
+    crops: CropsConfig = field(default_factory=CropsConfig)
+    job: JobConfig = field(default_factory=JobConfig)
 
 
 def load_config(preset: str = "quick", overrides: Iterable[str] = ()) -> Config:

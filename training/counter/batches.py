@@ -87,7 +87,7 @@ class _Crop:
         # The bump follows the mask's shape; the second term keeps a long thin one from becoming a ridge.
         precision = np.linalg.inv(0.4 * regions.covariance + 3 * np.eye(2))
         precision += np.eye(2) / (0.25 * regions.area + 16)[:, None, None]
-        heat, nearest = bumps(regions.center, precision, counted, cells)
+        heat, nearest, density = bumps(regions.center, precision, counted, cells)
         labels = np.where(np.append(False, counted).take(self.labels), self.labels, 0)
         middle = np.s_[CELL // 2 :: CELL, CELL // 2 :: CELL]
         beside = cv2.dilate(labels.astype(np.float32), np.ones((7, 7), np.uint8))[middle].astype(int)
@@ -102,6 +102,7 @@ class _Crop:
         weight /= np.bincount(owner.ravel(), weight.ravel()).clip(1e-6)[owner] * math.sqrt(30 * (counted.sum() + 3))
         return {
             "heat": heat,
+            "density": density,
             "doubtful": np.append(False, wanted & ~counted).take(self.labels[middle]) & (heat < 0.2),
             "geometry": geometry,
             "weight": weight.astype(np.float32),
@@ -120,17 +121,20 @@ class _Crop:
 
 
 @njit(cache=True)
-def bumps(centers: np.ndarray, precision: np.ndarray, wanted: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
-    """At each cell, the highest of the wanted objects' Gaussians, and that object's label."""
+def bumps(centers: np.ndarray, precision: np.ndarray, wanted: np.ndarray, cells: int) -> tuple[np.ndarray, ...]:
+    """At each cell: the highest of the wanted objects' Gaussians, that object's label, and their sum at unit mass."""
     heat, nearest = np.zeros((cells, cells), np.float32), np.zeros((cells, cells), np.int64)
+    density = np.zeros((cells, cells), np.float32)
     for index in np.flatnonzero(wanted):
         xx, xy, yy = precision[index, 0, 0], precision[index, 0, 1], precision[index, 1, 1]
         x, y = centers[index, 0] / CELL, centers[index, 1] / CELL
         reach = 3.5 * math.sqrt(max(xx, yy) / (xx * yy - xy * xy)) / CELL + 1
+        peak = math.sqrt(xx * yy - xy * xy) * CELL**2 / (2 * math.pi)
         for row in range(max(int(y - reach), 0), min(int(y + reach) + 1, cells)):
             for column in range(max(int(x - reach), 0), min(int(x + reach) + 1, cells)):
                 dx, dy = (column + 0.5 - x) * CELL, (row + 0.5 - y) * CELL
                 value = math.exp(-0.5 * (xx * dx * dx + 2 * xy * dx * dy + yy * dy * dy))
+                density[row, column] += peak * value
                 if value > heat[row, column]:
                     heat[row, column], nearest[row, column] = value, index + 1
-    return heat, nearest
+    return heat, nearest, density

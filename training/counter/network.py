@@ -13,8 +13,10 @@ from training.counter.regions import TRAITS, Regions
 CELL = 4  # input pixels to a cell of the head's output
 UNIT = 32.0  # the object size, in input pixels, that lengths are relative to
 EMBEDDING = 64
-# The head's channels: is an object's centre here, the way to that centre, its box, and which pixels are object.
+# The head's channels: is an object's centre here, the way to that centre, its box, which pixels are object, and the
+# log of the number of objects to a cell, which still adds up where two are too close to make two peaks.
 HEAT, OFFSET, LOG_SIZE, BOX_SHIFT, COVER = 0, slice(1, 3), slice(3, 5), slice(5, 7), slice(7, 7 + CELL**2)
+DENSITY = COVER.stop
 
 _FINE, _MID, _COARSE, _KEY = 48, 96, 160, 32
 _CUES = 6
@@ -39,6 +41,11 @@ class Template(NamedTuple):
 
     probes: list[Tensor]  # for each cue, (B, 9, C)
     size: Tensor  # (B, 2) width and height
+
+    @classmethod
+    def mean(cls, parts: list["Template"]) -> "Template":
+        probes = [torch.stack(cue).mean(0) for cue in zip(*(part.probes for part in parts), strict=True)]
+        return cls(probes, torch.stack([part.size for part in parts]).log().mean(0).exp())
 
 
 class _Residual(nn.Module):
@@ -93,14 +100,14 @@ class Detector(nn.Module):
         self.hint = nn.Sequential(nn.Conv2d(2 * _CUES + 4, _MID, 1), nn.ReLU(inplace=True), nn.Conv2d(_MID, _MID, 1))
         self.context, self.head_mid = _Residual(_MID), _Residual(_MID)
         self.mid_to_fine, self.head_fine = nn.Conv2d(_MID, CELL * _FINE, 1), _Residual(_FINE)
-        self.out = nn.Conv2d(_FINE, COVER.stop, 1)
+        self.out = nn.Conv2d(_FINE, DENSITY + 1, 1)
         self.describe = nn.Linear(_MID + 2 * tokens + 128, 192)
         self.similarity = nn.Sequential(
             nn.Linear(192 + TRAITS, 256), nn.GELU(), nn.Linear(256, 256), nn.GELU(), nn.Linear(256, EMBEDDING)
         )
         with torch.no_grad():
             self.out.weight.mul_(0.1)
-            self.out.get_parameter("bias").zero_()[HEAT] = -2.5
+            self.out.get_parameter("bias").zero_()[[HEAT, DENSITY]] = torch.tensor([-2.5, -5])
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def calibrate(self, images: Tensor) -> None:

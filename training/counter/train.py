@@ -11,7 +11,7 @@ from synthgen.dataset import Dataset
 from training import loop
 from training.config import DetectorConfig
 from training.counter.batches import DetectorBatches
-from training.counter.network import BOX_SHIFT, CELL, COVER, HEAT, LOG_SIZE, OFFSET, Detector, Template
+from training.counter.network import BOX_SHIFT, CELL, COVER, DENSITY, HEAT, LOG_SIZE, OFFSET, Detector, Template
 from training.device import device
 from training.loop import Batch, Losses
 from training.stream import Stream
@@ -44,6 +44,7 @@ def detector_losses(model: Detector, batch: Batch) -> Losses:
     embeddings = model.embed(features, batch["regions"])
     return {
         "center": 4 * heat_loss(output[:, HEAT], heat, doubtful),
+        "density": 0.6 * density_loss(output[:, DENSITY], batch["density"].flatten(0, 1)),
         "box": box_loss(output, geometry, weight),
         "mask": 1.5 * F.binary_cross_entropy_with_logits(output[:, COVER], F.pixel_unshuffle(cover[:, None], CELL).float()),
         "similarity": 0.5 * batch_all_triplet(embeddings, batch["groups"], batch["types"], model.config.margin),
@@ -54,6 +55,16 @@ def heat_loss(logits: Tensor, heat: Tensor, doubtful: Tensor) -> Tensor:
     """Cross-entropy weighted by the error itself. A crowded image counts for more, but only by the square root."""
     errors = F.binary_cross_entropy_with_logits(logits, heat, reduction="none") * (logits.sigmoid() - heat).abs()
     return ((errors * ~doubtful).sum((1, 2)) / (500 * (heat.sum((1, 2)) + 100)).sqrt()).mean()
+
+
+def density_loss(log_density: Tensor, density: Tensor) -> Tensor:
+    """Poisson deviance of single cells, for where the mass lies, and of larger windows, for how much there is."""
+    both = torch.stack([log_density.clamp(max=2).exp(), density], 1) + 1e-6
+    total = torch.zeros(len(both), device=both.device)
+    for window, weight in ((1, 0.5), (6, 3.0)):
+        predicted, true = (F.avg_pool2d(both, window, max(window // 2, 1)) * max(window // 2, 1) ** 2).unbind(1)
+        total = total + weight * (predicted - true + true * (true / predicted).log()).sum((1, 2))
+    return (total / (30 * (density.sum((1, 2)) + 8)).sqrt()).mean()
 
 
 def box_loss(output: Tensor, geometry: Tensor, weight: Tensor) -> Tensor:

@@ -1,0 +1,71 @@
+"""`training.count`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from synthgen.errors import InputError
+from training.counter.finding import Finder, Prompt, box_size
+from training.counter.grouping import DEFAULT_GRANULARITY, seeded_kinds
+from training.counter.model import load_detector
+from training.counter.result import Count
+from training.inputs import Exemplars, Picture, as_rgb, named_boxes
+
+Match = Literal["template", "seeds"]
+
+
+class Counter:
+    """Counts image after image. Boxes drawn on `exemplar_image` name the kinds for all of them."""
+
+    def __init__(
+        self,
+        exemplars: Exemplars = None,
+        exemplar_image: Picture | None = None,
+        granularity: float = DEFAULT_GRANULARITY,
+        match: Match = "template",
+        channel: int | None = None,
+        weights: str | Path | None = None,
+    ) -> None:
+        if match not in ("template", "seeds"):
+            raise InputError(f"match {match!r}: choose template or seeds")
+        self.exemplars, self.granularity, self.match, self.channel = exemplars, granularity, match, channel
+        self.weights = weights
+        self._shown: tuple[dict[str, np.ndarray], list[Prompt]] | None = None
+        if exemplar_image is not None:
+            pixels = as_rgb(exemplar_image, channel)
+            if not (boxes := named_boxes(exemplars, pixels)):
+                raise InputError("--exemplar-image: needs at least one --box on that picture")
+            self._shown = boxes, Finder(load_detector(weights), pixels).prompts(list(boxes.values()))
+
+    def __call__(self, image: Picture) -> Count:
+        pixels = as_rgb(image, self.channel)
+        boxes, prompts = self._shown or (named_boxes(self.exemplars, pixels), [])
+        finder = Finder(load_detector(self.weights), pixels)
+        if not boxes:
+            return Count.by_likeness(pixels, finder.everything(), self.granularity)
+        prompts = prompts or finder.prompts(list(boxes.values()))
+        if self.match == "template":
+            found = finder.like(prompts)
+            return Count.of_kinds(pixels, found, list(boxes), found)
+        found = finder.everything(box_size(np.vstack(list(boxes.values()))))
+        if len(found):
+            seeds = [prompt.embeddings for prompt in prompts]
+            seed_kinds = np.repeat(np.arange(len(seeds)), [len(part) for part in seeds])
+            found = replace(found, kinds=seeded_kinds(found.embeddings, np.vstack(seeds), seed_kinds))
+        return Count.of_kinds(pixels, found[found.kinds >= 0], list(boxes), found)
+
+
+def count(
+    image: Picture,
+    exemplars: Exemplars = None,
+    *,
+    exemplar_image: Picture | None = None,
+    granularity: float = DEFAULT_GRANULARITY,
+    match: Match = "template",
+    channel: int | None = None,
+    weights: str | Path | None = None,
+) -> Count:
+    """Count the repeated objects of a picture, or those like the `exemplars`. docs/count.md has the details."""
+    return Counter(exemplars, exemplar_image, granularity, match, channel, weights)(image)

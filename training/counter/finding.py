@@ -1,0 +1,126 @@
+"""Finding the objects of a whole image, of any size: every one, or those like the exemplars."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from training.counter.detections import Detections
+from training.counter.network import Detector, Template
+from training.counter.scale import MAX_ZOOM, find_size
+from training.counter.view import View, tiles
+
+THRESHOLD = 0.4  # of a centre's score, with no exemplar
+PROMPTED_THRESHOLD = 0.35
+_SIZE = 38.0  # pixels across at which the network is shown the objects
+_BLOCK, _BLOCK_MARGIN = 1920, 96  # in the network's pixels; a block's features are held at once
+_SHARED_ZOOM = 0.75, 1.3  # a view whose zoom is within these factors of the wanted one is used as it is
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One kind, as its exemplars show it."""
+
+    template: Template
+    embeddings: np.ndarray  # (E, 64)
+    zoom: float
+
+
+class Finder:
+    """Looks at one image, and keeps its whole views so that no zoom is computed twice."""
+
+    def __init__(self, model: Detector, image: np.ndarray) -> None:
+        self.model, self.image = model, _spread_tones(image)
+        self._views: list[View] = []
+
+    def everything(self, size: float | None = None) -> Detections:
+        """Every object at the image's dominant scale, or at about `size` pixels."""
+        if size is None:
+            size, self._views = find_size(self.model, self.image)
+        if not size:
+            return Detections.empty()
+        return self._scan(self._zoom_for(size), lambda view: view.detect(view.unprompted, THRESHOLD))
+
+    def prompts(self, exemplars: list[np.ndarray]) -> list[Prompt]:
+        """A prompt for each (E, 4) array of boxes."""
+        prompts: list[Prompt] = []
+        for boxes in exemplars:
+            zoom = self._zoom_for(box_size(boxes), *(prompt.zoom for prompt in prompts))
+            looks = [self._look_at(box, zoom) for box in boxes[:, None]] if self._is_large(zoom) else [self._look_at(boxes, zoom)]
+            prompts.append(Prompt(Template.mean([look[0] for look in looks]), np.vstack([look[1] for look in looks]), zoom))
+        return prompts
+
+    def like(self, prompts: list[Prompt]) -> Detections:
+        """The objects of the prompted kinds; `kinds` indexes `prompts`."""
+        found = []
+        for kind, prompt in enumerate(prompts):
+            def detect(view: View, kind: int = kind, prompt: Prompt = prompt) -> Detections:
+                return view.detect(view.maps(prompt.template), PROMPTED_THRESHOLD, kind)
+
+            found.append(self._scan(prompt.zoom, detect))
+        return _settle_kinds(Detections.join(found), prompts)
+
+    def _zoom_for(self, size: float, *known: float) -> float:
+        wanted = min(_SIZE / size, MAX_ZOOM)
+        zooms = [*known, *(view.zoom for view in self._views)]
+        return next((zoom for zoom in zooms if _SHARED_ZOOM[0] < zoom / wanted < _SHARED_ZOOM[1]), wanted)
+
+    def _is_large(self, zoom: float) -> bool:
+        return self.image.shape[0] * self.image.shape[1] * zoom**2 > _BLOCK**2
+
+    def _whole(self, zoom: float) -> View:
+        if not any(view.zoom == zoom for view in self._views):
+            self._views = [*self._views[-2:], View(self.model, self.image, zoom)]
+        return next(view for view in self._views if view.zoom == zoom)
+
+    def _look_at(self, boxes: np.ndarray, zoom: float) -> tuple[Template, np.ndarray]:
+        if self._is_large(zoom):
+            around = boxes[0] + np.array([-1, -1, 1, 1]) * 192 / zoom
+            left, top, right, bottom = around.clip(0, self.image.shape[1::-1] * 2).astype(int).tolist()
+            view = View(self.model, self.image, zoom, (left, top, right, bottom))
+        else:
+            view = self._whole(zoom)
+        template = view.template(boxes)
+        return template, view.embed(view.at(view.maps(template), boxes)).embeddings
+
+    def _scan(self, zoom: float, detect: Callable[[View], Detections]) -> Detections:
+        if not self._is_large(zoom):
+            view = self._whole(zoom)
+            return view.embed(detect(view))
+        parts, slack = [], 6 / zoom
+        for core, window in tiles(*self.image.shape[1::-1], round(_BLOCK / zoom), round(_BLOCK_MARGIN / zoom)):
+            view = View(self.model, self.image, zoom, window)
+            found = view.embed(detect(view))
+            # Both blocks report an object that lies on their seam, since they may disagree on which side it is.
+            parts.append(found[((found.centers > np.subtract(core[:2], slack)) & (found.centers < np.add(core[2:], slack))).all(1)])
+            parts[-1] = replace(parts[-1], origins=np.full(len(parts[-1]), len(parts)))
+        return Detections.join(parts).distinct(across_origins=True)
+
+
+def box_size(boxes: np.ndarray) -> float:
+    return math.exp(np.log(boxes[:, 2:] - boxes[:, :2]).mean())
+
+
+def likeness_gap(found: Detections, prompts: list[Prompt]) -> np.ndarray:
+    """(N, kinds) distance from each object to the nearest exemplar of each kind."""
+    nearest = np.stack([(found.embeddings @ prompt.embeddings.T).max(1) for prompt in prompts], 1)
+    return np.sqrt((2 - 2 * nearest).clip(0))
+
+
+def _settle_kinds(found: Detections, prompts: list[Prompt]) -> Detections:
+    """Give an object that several prompts claim to the one whose exemplars it is most like."""
+    if len(prompts) < 2 or not len(found):
+        return found
+    gaps = likeness_gap(found, prompts)
+    excess = gaps[np.arange(len(found)), found.kinds] - gaps.min(1)
+    found = replace(found, origins=found.kinds)[excess < 0.15]
+    return found.distinct(across_origins=True, rank=found.scores - 2 * excess[excess < 0.15])
+
+
+def _spread_tones(image: np.ndarray) -> np.ndarray:
+    """Brighten a picture that uses little of the range, as microscopes' often do, short of amplifying mere noise."""
+    step = max(round(math.sqrt(image.size / 3e5)), 1)
+    high = float(np.percentile(image[::step, ::step].max(2), 99.9))
+    return cv2.convertScaleAbs(image, alpha=min(160 / max(high, 1), 8)) if high < 160 else image

@@ -1,0 +1,159 @@
+"""Labelled images from each supported data set, in its native layout."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+from PIL import Image
+
+from synthgen import coco
+from synthgen.dataset import Dataset
+from synthgen.errors import InputError
+from synthgen.images import image_files, read_pixels, read_rgb
+from synthgen.sample import Sample
+
+T = TypeVar("T")
+EXEMPLARS = 3  # boxes of each kind, where the data set leaves the choice to us
+
+
+@dataclass(frozen=True)
+class Kind:
+    count: int
+    points: np.ndarray | None = None  # (count, 2) x, y
+    exemplars: list[list[float]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Example:
+    name: str
+    load: Callable[[], np.ndarray]
+    kinds: dict[str, Kind]
+    truth: Sample | None = None  # synthetic images also have masks and groups
+
+
+def _dots(path: Path) -> Kind:
+    rows, columns = np.nonzero(read_pixels(path)[..., :3].any(2))
+    return Kind(len(rows), np.column_stack([columns, rows]) + 0.5)
+
+
+def _file(path: Path, kinds: dict[str, Kind]) -> Example:
+    return Example(path.name, lambda: read_rgb(path), kinds)
+
+
+def dot_maps(root: Path, split: str | None = None) -> Iterator[Example]:
+    """`NNNcell.png` beside `NNNdots.png`, `X.png` beside `X_dots.png`, or `images/X.png` and `dots/X[_gt].png`."""
+    files = image_files(root)
+    ending = re.compile(r"[_-]?dots?$|[_-]gt$")
+    maps = {ending.sub("", path.stem): path for path in files if ending.search(path.stem) or path.parent.name == "dots"}
+    for path in sorted(set(files) - set(maps.values())):
+        partner = maps.get(path.stem) or maps.get(re.sub(r"[_-]?cells?$", "", path.stem))
+        if partner is None:
+            raise InputError(f"{path}: has no dot map (such as {path.stem}_dots.png or dots/{path.stem}.png)")
+        yield _file(path, {"objects": _dots(partner)})
+
+
+class _FscLabels(msgspec.Struct):
+    points: list[tuple[float, float]]
+    box_examples_coordinates: list[list[tuple[float, float]]]
+
+
+def _read_json(path: Path, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def fsc147(root: Path, split: str | None = None) -> Iterator[Example]:
+    labels = _read_json(root / "annotation_FSC147_384.json", dict[str, _FscLabels])
+    splits = _read_json(root / "Train_Test_Val_FSC_147.json", dict[str, list[str]])
+    rows = (root / "ImageClasses_FSC147.txt").read_text(encoding="utf-8-sig").splitlines()
+    classes = dict(row.strip().split(None, 1) for row in rows if len(row.split()) > 1)
+    for name in splits.get(split or "test", []):
+        if name not in labels:
+            raise InputError(f"{root / 'annotation_FSC147_384.json'}: has no labels for {name}")
+        points, corners = labels[name].points, labels[name].box_examples_coordinates[:EXEMPLARS]
+        boxes = [[*np.min(box, 0).tolist(), *np.max(box, 0).tolist()] for box in corners]
+        kind = Kind(len(points), np.reshape(points, (-1, 2)), boxes)
+        yield _file(root / "images_384_VarV2" / name, {classes.get(name, "objects"): kind})
+
+
+def fsc147_pairs(root: Path, split: str | None = None) -> Iterator[Example]:
+    """Pairs of images of different classes, side by side. No image is used twice."""
+    examples = list(fsc147(root, split))
+    waiting = [examples[index] for index in np.random.default_rng(0).permutation(len(examples))]
+    while waiting:
+        left = waiting.pop()
+        if right := next((other for other in waiting if other.kinds.keys() != left.kinds.keys()), None):
+            waiting = [other for other in waiting if other is not right]
+            yield _side_by_side(left, right)
+
+
+def _side_by_side(left: Example, right: Example) -> Example:
+    first, second = left.load(), right.load()
+    canvas = Image.new("RGB", (first.shape[1] + second.shape[1], max(len(first), len(second))))
+    canvas.paste(Image.fromarray(first))
+    canvas.paste(Image.fromarray(second), (first.shape[1], 0))
+    shift = np.array([first.shape[1], 0])
+    moved = {
+        name: Kind(kind.count, kind.points + shift, (kind.exemplars + np.tile(shift, 2)).tolist())
+        for name, kind in right.kinds.items()
+    }
+    return Example(f"{left.name}+{right.name}", lambda: np.array(canvas), left.kinds | moved)
+
+
+def _from_boxes(boxes: np.ndarray, preference: np.ndarray) -> Kind:
+    corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
+    usable = [index for index in np.argsort(preference, kind="stable") if boxes[index, 2:].min() >= 2]
+    return Kind(len(boxes), boxes[:, :2] + boxes[:, 2:] / 2, corners[usable[:EXEMPLARS]].tolist())
+
+
+def coco_boxes(root: Path, split: str | None = None) -> Iterator[Example]:
+    """Each category of an image is a kind; its first boxes are the exemplars."""
+    for file in coco.annotation_files(root):
+        if split and split not in f"{file.parent.name}/{file.name}":
+            continue
+        content = coco.read_coco(file)
+        names = {str(category.id): category.name for category in content.categories}
+        boxes: dict[str, dict[str, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
+        for item in content.annotations:
+            if not item.iscrowd and len(item.bbox) == 4:
+                boxes[str(item.image_id)][names.get(str(item.category_id)) or str(item.category_id)].append(item.bbox)
+        for image, path in coco.located_images(file, content):
+            kinds = boxes[str(image.id)].items()
+            yield _file(path, {name: _from_boxes(np.array(rows), np.arange(len(rows))) for name, rows in kinds})
+
+
+def from_sample(name: str, sample: Sample) -> Example:
+    boxes, groups, visibility = (np.array(sample.objects[key]) for key in ("bbox", "group", "visibility"))
+    members = {f"group {group}": groups == group for group in np.unique(groups) if (groups == group).sum() > 1}
+    kinds = {key: _from_boxes(boxes[which], -visibility[which]) for key, which in members.items()}
+    return Example(name, lambda: sample.image, kinds, sample)
+
+
+def shards(root: Path, split: str | None = None) -> Iterator[Example]:
+    dataset = Dataset(root, split)
+    return (from_sample(f"{dataset.split} {index}", sample) for index, sample in enumerate(dataset))
+
+
+def coins() -> Iterator[Example]:
+    """scikit-image's photo of Greek coins from Pompeii, in four rows of six."""
+    from skimage import data
+
+    yield Example("coins", lambda: np.repeat(data.coins()[..., None], 3, 2), {"coins": Kind(24)})
+
+
+READERS = {
+    "cells": dot_maps,
+    "dots": dot_maps,
+    "single-image": dot_maps,
+    "fsc147": fsc147,
+    "fsc147-pairs": fsc147_pairs,
+    "coco": coco_boxes,
+    "synthgen": shards,
+}

@@ -1,0 +1,18 @@
+"""CSV that spreadsheets open safely."""
+
+import csv
+import io
+from collections.abc import Iterable
+
+
+def csv_text(header: list[str], rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *([_cell(value) for value in row] for row in rows)])
+    return text.getvalue().encode(errors="replace")
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    # A spreadsheet would run a file or group name that starts like a formula.
+    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r")) else value
