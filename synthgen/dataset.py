@@ -6,6 +6,7 @@ import itertools
 import tarfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -47,10 +48,13 @@ class Dataset:
         except (ValueError, KeyError) as error:
             raise InputError(f"{self.folder}: sample {key} is damaged ({error})") from None
 
-    def licenses(self, index: int) -> set[str]:
-        """The licences of the pixels in a sample, without decoding them."""
-        record = msgspec.json.decode(self.members(index)[1]["json"])
-        return {record["background"]["license"], *record["objects"]["license"]}
+    def record(self, index: int) -> dict[str, Any]:
+        """A sample's JSON alone, which is far quicker than decoding its pictures."""
+        key, members = self.members(index)
+        try:
+            return msgspec.json.decode(members["json"])
+        except (ValueError, KeyError) as error:
+            raise InputError(f"{self.folder}: sample {key} is damaged ({error})") from None
 
     def members(self, index: int) -> tuple[str, dict[str, bytes]]:
         """A sample's key and its undecoded members by extension."""

@@ -21,7 +21,8 @@ def choose_samples(dataset: Dataset) -> list[Sample]:
         raise InputError(f"{dataset.folder}: holds no {dataset.split} samples yet")
     chosen = []
     for index in range(min(len(dataset), _SEARCHED)):
-        if all(map(is_open, dataset.licenses(index))):
+        record = dataset.record(index)
+        if all(map(is_open, {record["background"]["license"], *record["objects"]["license"]})):
             chosen.append(dataset[index])
             if len(chosen) == _SHOWN:
                 break

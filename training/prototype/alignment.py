@@ -29,7 +29,7 @@ def _views(target: Tensor, labels: Tensor, ids: Tensor, center: Tensor, frame: T
     """Each object's colours, its mask, and where its mask is known: on the canvas and not behind a neighbour."""
     owner = cut_patches(labels[None, None] + 1.0, center, frame, side, "nearest") - 1
     mine = (owner == ids[:, None, None, None]).float()
-    return cut_patches(target, center, frame, side), mine, mine + (owner == 0) + 0.3 * ((owner > 0) - mine)
+    return cut_patches(target, center, frame, side), mine, mine + (owner == 0) + 0.3 * (owner > 0) * (1 - mine)
 
 
 def _root(matrices: Tensor) -> Tensor:

@@ -17,19 +17,19 @@ TILE = 4
 
 
 class Raster:
-    """Which elements touch which tiles. It stays valid while no outline moves by more than `slack` pixels.
+    """Which elements touch which tiles. It serves for as long as they move by less than their transparent margin.
 
     A batch is several canvases of one size; `canvas` says which of them each element is on.
     """
 
     def __init__(
-        self, elements: Elements, height: int, width: int, slack: float = 0, canvas: Tensor | None = None, canvases: int = 1
+        self, elements: Elements, height: int, width: int, canvas: Tensor | None = None, canvases: int = 1
     ) -> None:
         self.shape, self._grid = (canvases, height, width), (math.ceil(height / TILE), math.ceil(width / TILE))
         rows, columns = self._grid
         center, inverse, reach = (part.detach().cpu().numpy() for part in (elements.center, elements.inverse, elements.reach))
         low, high = (
-            rounded((center + sign * (reach + slack)) / TILE).clip(0, (columns, rows)).astype(int)
+            rounded((center + sign * reach) / TILE).clip(0, (columns, rows)).astype(int)
             for rounded, sign in ((np.floor, -1), (np.ceil, 1))
         )
         spans = high - low
@@ -38,7 +38,7 @@ class Raster:
         row, column = np.divmod(np.arange(len(element)) - (counts.cumsum() - counts)[element], spans[element, 0])
         place = low[element] + np.column_stack([column, row])
         local = np.einsum("fij,fj->fi", inverse[element], (place + 0.5) * TILE - center[element])
-        touching = (np.abs(local) < 1 + (np.abs(inverse).sum(2) * (TILE / 2 + slack))[element]).all(1)
+        touching = (np.abs(local) < 1 + (np.abs(inverse).sum(2) * (TILE / 2))[element]).all(1)
         element, place = element[touching], place[touching]
         tile = place[:, 1] * columns + place[:, 0]
         if canvas is not None:
