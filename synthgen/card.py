@@ -80,12 +80,16 @@ def _front_matter(manifest: Manifest) -> str:
         "task_categories": ["object-detection", "image-segmentation"],
         "tags": ["synthetic", "counting", "webdataset"],
         "configs": [{"config_name": "default", "data_files": files}],
-        "dataset_info": {"features": [*images, {"name": "json", "struct": record}, *plain("string", "__key__", "__url__")]},
+        "dataset_info": {
+            "features": [*images, {"name": "json", "struct": record}, *plain("string", "__key__", "__url__")]
+        },
     }
     return yaml.safe_dump(header, sort_keys=False)
 
 
-def card_text(manifest: Manifest, shown: list[Sample], picture: str = "preview.png", recipe: str = "recipe.toml") -> str:
+def card_text(
+    manifest: Manifest, shown: list[Sample], picture: str = "preview.png", recipe: str = "recipe.toml"
+) -> str:
     splits = {name: split for name, split in manifest.splits.items() if split.shards}
     total = sum((split.tally for split in splits.values()), Tally())
     shapes = sorted(total.shapes.items(), key=lambda item: (-item[1], item[0]))
@@ -151,7 +155,12 @@ def _sources(split: Split) -> str:
 
 
 def _command(name: str, split: Split, recipe: str) -> str:
-    folders = [word for source in split.sources if source.kind != "built-in" for word in (f"--{source.kind}", source.kind.upper() + "_DIR")]
+    folders = [
+        word
+        for source in split.sources
+        if source.kind != "built-in"
+        for word in (f"--{source.kind}", source.kind.upper() + "_DIR")
+    ]
     command = "inshape" if [source.name for source in split.sources] == ["procedural shapes"] else "coco-repeat"
     options = f"--split {name} --n {split.samples} --seed {split.seed} --shard-size {split.shard_size} --out OUT"
     return shlex.join(["synthgen", command, "--recipe", recipe, *folders, *options.split()])

@@ -25,7 +25,9 @@ def _generation_options(name: str, samples: int) -> Callable[[Any], Any]:
         click.option("--n", type=COUNT, default=samples, help="Samples in the split."),
         click.option("--out", type=PATH, default=f"datasets/{name}", help="Dataset folder."),
         click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0),
-        click.option("--size", type=click.IntRange(32, 8192), help="Image side in pixels.  [default: the recipe's, 512]"),
+        click.option(
+            "--size", type=click.IntRange(32, 8192), help="Image side in pixels.  [default: the recipe's, 512]"
+        ),
         click.option("--split", default="train"),
         click.option("--workers", type=click.IntRange(1, 1024), help="Processes.  [default: all cores]"),
         click.option("--shard-size", type=COUNT, help="Samples in a shard.  [default: 250]"),
@@ -90,7 +92,9 @@ def _generate(
         if skipped := ", ".join(f"{count} {reason}" for reason, count in source.skipped.items()):
             click.echo(f"{source.name}: {source.cutouts} cut-outs; annotations skipped: {skipped}", err=True)
     written = write_dataset(generator, out, n, progress=True, **writing).splits[split]
-    click.echo(f"{out}: {written.written} {split} samples in {len(written.shards)} shards ({time.monotonic() - start:.1f} s)")
+    click.echo(
+        f"{out}: {written.written} {split} samples in {len(written.shards)} shards ({time.monotonic() - start:.1f} s)"
+    )
 
 
 @cli.command()

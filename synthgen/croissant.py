@@ -29,7 +29,11 @@ def croissant(manifest: Manifest) -> str:
     recipe = manifest.recipe
     shards = [shard for split in manifest.splits.values() for shard in split.shards]
     members = {
-        "image": (f"*[0-9].{recipe.image_extension}", "image/png" if recipe.lossless else "image/jpeg", "sc:ImageObject"),
+        "image": (
+            f"*[0-9].{recipe.image_extension}",
+            "image/png" if recipe.lossless else "image/jpeg",
+            "sc:ImageObject",
+        ),
         "mask": ("*.mask.png", "image/png", "sc:ImageObject"),
         "labels": ("*.json", "text/plain", "sc:Text"),
     }

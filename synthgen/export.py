@@ -39,7 +39,10 @@ def export_dataset(folder: Path, form: str, out: Path, overwrite: bool = False, 
             _write_yolo(items, classes, _fresh(out / "labels" / name, name))
     if form == "yolo":
         # Trainers insist on both keys.
-        train, val = (next((name for name in (*wanted, *splits) if name in splits), "") for wanted in (["train"], ["val", "validation", "test"]))
+        train, val = (
+            next((name for name in (*wanted, *splits) if name in splits), "")
+            for wanted in (["train"], ["val", "validation", "test"])
+        )
         paths = {name: f"images/{name}" for name in splits} | {"train": f"images/{train}", "val": f"images/{val}"}
         write_atomic(out / "data.yaml", yaml.safe_dump(paths | {"nc": len(names), "names": names}, sort_keys=False))
     return sum(split.written for split in splits.values())

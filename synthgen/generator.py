@@ -36,7 +36,9 @@ class Generator:
             raise InputError(f"--split {split!r}: use up to 40 lower-case letters, digits and underscores")
         self.recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
         self.split, self.seed = split, int(seed)
-        self.folders = Folders(*(Path(folder).absolute() if folder else None for folder in (coco, objects, backgrounds)))
+        self.folders = Folders(
+            *(Path(folder).absolute() if folder else None for folder in (coco, objects, backgrounds))
+        )
         self.sources = Sources(self.folders, self.recipe.cutouts, split, self.recipe.size)
         self._styles = dict(zip(self.recipe.styles or [""], self.recipe.resolved_styles(), strict=True))
         self._weights = {name: style.weight for name, style in self._styles.items()}

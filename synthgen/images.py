@@ -104,7 +104,9 @@ def _pillow_planes(image: Image.Image, name: str) -> list[np.ndarray]:
             image.seek(frame)
         upright = ImageOps.exif_transpose(image)
         deep = upright.mode.startswith(("I", "F"))
-        planes.append(np.asarray(upright if deep else upright.convert("RGBA" if image.has_transparency_data else "RGB")))
+        planes.append(
+            np.asarray(upright if deep else upright.convert("RGBA" if image.has_transparency_data else "RGB"))
+        )
     if frames > 1:
         image.seek(position)
     return planes

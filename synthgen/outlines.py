@@ -132,6 +132,9 @@ def _pieces(shape: str, extent: tuple[float, float], rng: Rng, pose: Rng) -> lis
             torso = _oval(0, 0.8 * head, 1, 1 - 0.8 * head, uniform(rng, (2, 3.5)))
             return [Piece(torso), Piece(_oval(pose.normal(0, 0.12), head - 1, 0.55, head), accent)]
         case "car":
-            panes = [Piece(_oval(0, y + pose.normal(0, 0.05), 0.85, depth, 4), ACCENT) for y, depth in ((-0.3, 0.16), (0.55, 0.1))]
+            panes = [
+                Piece(_oval(0, y + pose.normal(0, 0.05), 0.85, depth, 4), ACCENT)
+                for y, depth in ((-0.3, 0.16), (0.55, 0.1))
+            ]
             return [Piece(_oval(0, 0, 1, 1, uniform(rng, (3.5, 6)))), *panes]
     raise AssertionError(shape)

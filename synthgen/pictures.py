@@ -33,7 +33,9 @@ def outline_groups(image: np.ndarray, labels: np.ndarray, groups: Sequence[int] 
 def sheet(tiles: Sequence[np.ndarray], columns: int, side: int) -> np.ndarray:
     """Tiles fitted into squares of `side` pixels, row by row on white."""
     pitch = side + 4
-    canvas = np.full((math.ceil(len(tiles) / columns) * pitch - 4, min(columns, len(tiles)) * pitch - 4, 3), 255, np.uint8)
+    canvas = np.full(
+        (math.ceil(len(tiles) / columns) * pitch - 4, min(columns, len(tiles)) * pitch - 4, 3), 255, np.uint8
+    )
     for index, tile in enumerate(tiles):
         height, width = (max(round(length * side / max(tile.shape[:2])), 1) for length in tile.shape[:2])
         top, left = index // columns * pitch, index % columns * pitch

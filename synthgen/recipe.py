@@ -158,16 +158,16 @@ class Recipe(Style, frozen=True):
 
 
 def load_recipe(base: str = "inshape", file: str | Path | None = None, overrides: Iterable[str] = ()) -> Recipe:
-    """The built-in recipe `base`, then a TOML `file` over it, then `KEY=VALUE` overrides over that."""
-    names = sorted(path.stem for path in BUILT_IN.glob("*.toml"))
+    """The built-in recipe `base`, or the one that the TOML `file` extends; then that file; then `KEY=VALUE`s."""
+    changes = {} if file is None else read_toml(Path(file))
+    changes.pop("published", None)  # describes one build of the recipe; it does not shape samples
+    base, names = changes.pop("extends", base), sorted(path.stem for path in BUILT_IN.glob("*.toml"))
     if base not in names:
-        raise InputError(f"{base}: not a built-in recipe; choose from {', '.join(names)}")
+        raise InputError(
+            f"{f'{file}: extends ' * bool(file)}{base}: not a built-in recipe; choose from {', '.join(names)}"
+        )
     recipe = override(Recipe(), read_toml(BUILT_IN / f"{base}.toml"), base)
-    if file is not None:
-        changes = read_toml(Path(file))
-        changes.pop("published", None)  # describes one build of the recipe; it does not shape samples
-        recipe = override(recipe, changes, str(file))
-    recipe = assign(recipe, overrides)
+    recipe = assign(override(recipe, changes, str(file)), overrides)
     recipe.resolved_styles()
     return recipe
 

@@ -70,7 +70,9 @@ def label_faults(sample: Sample, size: int) -> Iterator[str]:
         whole_area = stats[:, 4] / visibility.clip(1e-9)
         checks = {
             "has no pixel in the mask": stats[:, 4] == 0,
-            "has a bbox that is not its mask's": (boxes != np.hstack([stats[:, :2], stats[:, 2:4] - stats[:, :2]])).any(1),
+            "has a bbox that is not its mask's": (boxes != np.hstack([stats[:, :2], stats[:, 2:4] - stats[:, :2]])).any(
+                1
+            ),
             "has a mask outside its amodal_bbox": (
                 (stats[:, :2] < whole[:, :2]) | (stats[:, 2:4] > whole[:, :2] + whole[:, 2:])
             ).any(1),

@@ -124,4 +124,8 @@ def _admit(manifest: Manifest, generator: Generator, shard_size: int | None, fol
 
 def _settings(recipe: Any, split: Split, shard_size: int) -> dict[str, Any]:
     sources = " and ".join(f"--{source.kind} content {source.digest[:12]}" for source in split.sources if source.digest)
-    return msgspec.to_builtins(recipe) | {"--seed": split.seed, "--shard-size": shard_size, "sources": sources or "built-in"}
+    return msgspec.to_builtins(recipe) | {
+        "--seed": split.seed,
+        "--shard-size": shard_size,
+        "sources": sources or "built-in",
+    }

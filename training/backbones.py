@@ -1,11 +1,14 @@
 """Frozen pretrained networks, by timm name."""
 
+import contextlib
 import logging
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import timm
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -16,23 +19,38 @@ TOKEN = 16  # input pixels to a token, whatever the ViT's own patch size
 
 
 def pretrained(name: str, **options: Any) -> Any:
-    """A timm model from the local cache or, the first time only, from the Hugging Face hub."""
+    """A timm model, as `NAME` or, with weights of the user's own, `NAME=FILE.safetensors`."""
+    name, _, file = name.partition("=")
+    if not timm.is_model(name):
+        raise InputError(f"{name}: not the name of a timm model")
+    if file and not (file.endswith(".safetensors") and Path(file).is_file()):
+        raise InputError(f"{file}: not a .safetensors file")
+    overlay = {"file": file or _hub_file(name), "custom_load": False}
+    try:
+        return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
+    except (RuntimeError, SafetensorError, TypeError) as error:
+        raise InputError(f"{file or name}: cannot be used as this backbone ({str(error).splitlines()[0]})") from None
+
+
+def _hub_file(name: str) -> str:
+    """From the local cache or, the first time only, from the Hugging Face hub."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    config = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
-    if config is None or not config.hf_hub_id:
-        raise InputError(f"{name}: not the name of a pretrained timm model")
-    file = try_to_load_from_cache(config.hf_hub_id, "model.safetensors")
-    if not isinstance(file, str):
-        try:
-            file = hf_hub_download(config.hf_hub_id, "model.safetensors")
-        except Exception as error:  # the hub client raises its transport's errors as well as its own
-            raise InputError(
-                f"{config.hf_hub_id}: this backbone is downloaded from huggingface.co once, and that failed "
-                f"({type(error).__name__}); connect, or copy ~/.cache/huggingface from a machine that has it"
-            ) from None
-    return timm.create_model(name, pretrained=True, pretrained_cfg_overlay={"file": file}, **options)
+    repository = None
+    with contextlib.suppress(RuntimeError):  # an unknown tag
+        repository = getattr(timm.models.get_pretrained_cfg(name), "hf_hub_id", None)
+    if not repository:
+        raise InputError(f"{name}: timm has no pretrained weights of this name; give yours as NAME=FILE.safetensors")
+    if isinstance(file := try_to_load_from_cache(repository, "model.safetensors"), str):
+        return file
+    try:
+        return hf_hub_download(repository, "model.safetensors")
+    except Exception as error:  # the hub client raises its transport's errors as well as its own
+        raise InputError(
+            f"{repository}: this backbone is downloaded from huggingface.co once, and that failed "
+            f"({type(error).__name__}); connect, or copy ~/.cache/huggingface from a machine that has it"
+        ) from None
 
 
 def normalize(images: Tensor) -> Tensor:

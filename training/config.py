@@ -16,6 +16,7 @@ Steps = Annotated[int, Meta(ge=0)]
 Rate = Annotated[float, Meta(gt=0, le=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Weight = Annotated[float, Meta(ge=0)]
+Data = Literal["inshape", "coco-repeat", "counter-mix"]
 Side = Annotated[int, Meta(ge=64, le=1024, multiple_of=32)]
 
 
@@ -25,11 +26,13 @@ class Schedule(Section, frozen=True):
     rate: Rate = 2e-3
     warmup: Steps = 20
     decay: Share = 0.5
-    optimizer: Literal["muon", "adam"] = "muon"
+    optimizer: Literal["muon", "adam", "sgd"] = "muon"
     seed: int = 0
 
 
 class DetectorConfig(Section, frozen=True):
+    architecture: Literal["centers", "mask-rcnn"] = "centers"
+    whole_images: bool = False  # else crops are zoomed so that objects are about 32 pixels across
     backbone: str = DINOV2_SMALL
     blocks: tuple[Positive, Positive] = (4, 8)
     crop: Side = 256
@@ -74,7 +77,13 @@ class JobConfig(Section, frozen=True):
 
     inshape: Positive = 1000
     coco_repeat: Positive = 1000
-    mix: Steps = 1000
+    counter_mix: Positive = 1500
+    detector_data: Annotated[tuple[Data, ...], Meta(min_length=1)] = (
+        "counter-mix",
+        "inshape",
+        "counter-mix",
+        "coco-repeat",
+    )
     test_images: Positive = 40
     fitted_images: Positive = 3
 

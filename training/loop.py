@@ -3,7 +3,8 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from tqdm import tqdm
 
 from synthgen.dataset import Dataset
 from synthgen.errors import InputError
+from synthgen.files import sole_writer
 from synthgen.settings import difference
 from synthgen.workers import available_cores
 from training import checkpoints
@@ -61,6 +63,21 @@ def rank_and_world() -> tuple[int, int]:
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized():
         distributed.init_process_group("nccl" if device().type == "cuda" else "gloo")
     return (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
+
+
+@contextmanager
+def run_folder(folder: Path, discarded: Iterable[str]) -> Iterator[bool]:
+    """Hold a run's folder, without the weights of the `discarded` kinds. Yields whether this is the first rank."""
+    rank, world = rank_and_world()
+    with sole_writer(folder) if rank == 0 else nullcontext():
+        for kind in discarded if rank == 0 else ():
+            for name in (f"{kind}.safetensors", f"{kind}.state.safetensors"):
+                (folder / name).unlink(missing_ok=True)
+        if world > 1:
+            distributed.barrier()
+        yield rank == 0
+    if world > 1:
+        distributed.destroy_process_group()
 
 
 def positions(step: int, batch: int, rank: int, world: int) -> range:
@@ -117,7 +134,15 @@ def _batches(task: Task, start: int, rank: int, world: int) -> Iterator[Batch]:
     shares = (positions(step, task.schedule.batch, rank, world) for step in range(start, task.schedule.steps))
     loader = torch.utils.data.DataLoader(_Batches(task.batch), batch_size=None, sampler=shares, num_workers=workers)
     for batch in loader:
-        yield {key: value.to(device()) if isinstance(value, Tensor) else value for key, value in batch.items()}
+        yield _on_device(batch)
+
+
+def _on_device(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _on_device(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_on_device(item) for item in value]
+    return value.to(device()) if isinstance(value, Tensor) else value
 
 
 @dataclass
@@ -143,7 +168,11 @@ class _Trainer:
             if schedule.optimizer == "muon" and weight.ndim > 1 and min(weight.flatten(1).shape) >= 32
         ]
         rest = [weight for weight in self.weights if not any(weight is other for other in hidden)]
-        self.optimizers: list[torch.optim.Optimizer] = [torch.optim.Adam(rest, schedule.rate, fused=True)]
+        self.optimizers: list[torch.optim.Optimizer] = [
+            torch.optim.SGD(rest, schedule.rate, momentum=0.9, weight_decay=1e-4)
+            if schedule.optimizer == "sgd"
+            else torch.optim.Adam(rest, schedule.rate, fused=True)
+        ]
         if hidden:
             self.optimizers.append(Muon(hidden, schedule.rate, weight_decay=0.03))
 
@@ -193,7 +222,9 @@ class _Trainer:
         return tensors
 
     def resume(self, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
-        self.step, self.seconds, self.waiting, self.curve = (header[key] for key in ("step", "seconds", "waiting", "curve"))
+        self.step, self.seconds, self.waiting, self.curve = (
+            header[key] for key in ("step", "seconds", "waiting", "curve")
+        )
         for name, tensor in self.model.state_dict().items():
             tensor.copy_(tensors[f"model/{name}"])
             self.average[name].copy_(tensors[f"average/{name}"])

@@ -8,12 +8,14 @@ import cv2
 import numpy as np
 import torch
 from numba import njit
+from torch import Tensor
 
 from synthgen import draws
 from synthgen.draws import Rng
 from synthgen.kernels import measure
 from synthgen.sample import Sample
 from training import augment
+from training.config import DetectorConfig
 from training.counter.network import CELL, UNIT
 from training.counter.regions import Regions
 from training.loop import Batch
@@ -27,33 +29,37 @@ _EMBEDDED_PER_GROUP, _EMBEDDED_PER_IMAGE = 5, 14
 @dataclass
 class DetectorBatches:
     stream: Stream
-    side: int
+    config: DetectorConfig
 
     def __call__(self, positions: range) -> Batch:
         rngs = [draws.stream("detector", self.stream.seed, position) for position in positions]
-        crops = [_Crop(rng, self.stream[position], self.side) for rng, position in zip(rngs, positions, strict=True)]
-        items = [crop.item() for crop in crops]
-        batch: Batch = {key: torch.from_numpy(np.stack([item[key] for item in items])) for key in items[0]}
-        labels, groups, types = [], [], []  # type: list[np.ndarray], list[int], list[int]
-        for number, crop in enumerate(crops):
-            chosen = crop.to_embed()
+        crops = [_Crop(rng, self.stream[position], self.config) for rng, position in zip(rngs, positions, strict=True)]
+        embedded = [(crop, crop.to_embed()) for crop in crops]
+        groups = [crop.groups[chosen] * len(crops) + number for number, (crop, chosen) in enumerate(embedded)]
+        types = [zlib.crc32(crop.type_ids[index].encode()) for crop, chosen in embedded for index in chosen]
+        batch: Batch = {"groups": torch.from_numpy(np.concatenate(groups)), "types": torch.tensor(types)}
+        batch["image"] = torch.from_numpy(np.stack([crop.image for crop in crops]))
+        if self.config.architecture == "mask-rcnn":
+            boxes = [torch.tensor(crop.boxes[chosen], dtype=torch.float32) for crop, chosen in embedded]
+            return batch | {"instances": [crop.instances() for crop in crops], "embedded": boxes}
+        items, labels, first = [crop.item() for crop in crops], [], 1
+        for crop, chosen in embedded:
             renumbered = np.zeros(len(crop.groups) + 1, np.int32)
-            renumbered[chosen + 1] = len(groups) + 1 + np.arange(len(chosen))
+            renumbered[chosen + 1] = first + np.arange(len(chosen))
             labels.append(renumbered.take(crop.labels))
-            groups += (crop.groups[chosen] * len(crops) + number).tolist()
-            types += [zlib.crc32(crop.type_ids[index].encode()) for index in chosen]
-        regions = Regions(np.concatenate(labels), batch["image"].flatten(0, 1).numpy(), len(groups))
-        return batch | {"regions": regions, "groups": torch.tensor(groups), "types": torch.tensor(types)}
+            first += len(chosen)
+        batch["regions"] = Regions(np.concatenate(labels), batch["image"].flatten(0, 1).numpy(), len(types))
+        return batch | {key: torch.from_numpy(np.stack([item[key] for item in items])) for key in items[0]}
 
 
 class _Crop:
-    def __init__(self, rng: Rng, sample: Sample, side: int) -> None:
-        self.rng, count = rng, len(sample)
+    def __init__(self, rng: Rng, sample: Sample, config: DetectorConfig) -> None:
+        self.rng, count, side = rng, len(sample), config.crop
         self.groups, self.type_ids = np.array(sample.objects["group"], int), sample.objects["type_id"]
         sizes = np.sqrt(np.reshape(sample.objects["amodal_bbox"], (-1, 4))[:, 2:].prod(1))
         size = float(np.median(sizes)) if count else draws.log_uniform(rng, (12, 48))
         zoom = min(UNIT * math.exp(rng.normal(0, 0.45)) / size, 3.0)
-        span = min(round(side / zoom), *sample.labels.shape)
+        span = len(sample.labels) if config.whole_images else min(round(side / zoom), len(sample.labels))
         image, self.labels = augment.crop(rng, sample.image, sample.labels, span, side)
         self.image = augment.degrade(rng, image, size * side / span)
         self.regions = Regions(self.labels, self.image, count)
@@ -62,8 +68,17 @@ class _Crop:
         self.visibility = self.regions.area / uncropped.clip(1) * sample.objects["visibility"]
         self.counted = (self.visibility >= _LEAST_VISIBLE) & (self.regions.area >= 8)
 
+    def instances(self) -> dict[str, Tensor]:
+        """Targets as torchvision's detectors take them."""
+        chosen = np.flatnonzero(self.counted)
+        return {
+            "boxes": torch.tensor(self.boxes[chosen], dtype=torch.float32),
+            "labels": torch.ones(len(chosen), dtype=torch.int64),
+            "masks": torch.from_numpy((self.labels == chosen[:, None, None] + 1).view(np.uint8)),
+        }
+
     def item(self) -> dict[str, np.ndarray]:
-        """The image, exemplars of one group, and two sets of targets: of every object, and of that group."""
+        """Exemplars of one group, and two sets of targets: of every object, and of that group."""
         rng = self.rng
         clear = np.flatnonzero(self.counted & (self.visibility > draws.uniform(rng, (0.45, 0.85))))
         # Sometimes the exemplars come from another image, and nothing here is to be found.
@@ -78,7 +93,7 @@ class _Crop:
             boxes = boxes + np.tile(boxes[:, 2:] - boxes[:, :2], 2) * slack
             alike = (self.groups == group) & (not foreign)
         views = self._targets(np.ones_like(alike)), self._targets(alike)
-        inputs = {"image": self.image, "exemplars": boxes.astype(np.float32), "foreign": np.array(foreign)}
+        inputs = {"exemplars": boxes.astype(np.float32), "foreign": np.array(foreign)}
         return inputs | {key: np.stack([view[key] for view in views]) for key in views[0]}
 
     def _targets(self, wanted: np.ndarray) -> dict[str, np.ndarray]:

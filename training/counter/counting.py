@@ -11,6 +11,7 @@ from training.counter.finding import Finder, Prompt, box_size
 from training.counter.grouping import DEFAULT_GRANULARITY, seeded_kinds
 from training.counter.model import load_detector
 from training.counter.result import Count
+from training.counter.view import Descriptor
 from training.inputs import Exemplars, Picture, as_rgb, named_boxes
 
 Match = Literal["template", "seeds"]
@@ -27,26 +28,29 @@ class Counter:
         match: Match = "template",
         channel: int | None = None,
         weights: str | Path | None = None,
+        descriptor: Descriptor = "similarity",
     ) -> None:
         if match not in ("template", "seeds"):
             raise InputError(f"match {match!r}: choose template or seeds")
+        if descriptor not in ("similarity", "classification"):
+            raise InputError(f"descriptor {descriptor!r}: choose similarity or classification")
         self.exemplars, self.granularity, self.match, self.channel = exemplars, granularity, match, channel
-        self.weights = weights
+        self.model, self.descriptor = load_detector(weights), descriptor
         self._shown: tuple[dict[str, np.ndarray], list[Prompt]] | None = None
         if exemplar_image is not None:
             pixels = as_rgb(exemplar_image, channel)
             if not (boxes := named_boxes(exemplars, pixels)):
                 raise InputError("--exemplar-image: needs at least one --box on that picture")
-            self._shown = boxes, Finder(load_detector(weights), pixels).prompts(list(boxes.values()))
+            self._shown = boxes, Finder(self.model, pixels, self.descriptor).prompts(list(boxes.values()))
 
     def __call__(self, image: Picture) -> Count:
         pixels = as_rgb(image, self.channel)
         boxes, prompts = self._shown or (named_boxes(self.exemplars, pixels), [])
-        finder = Finder(load_detector(self.weights), pixels)
+        finder = Finder(self.model, pixels, self.descriptor)
         if not boxes:
             return Count.by_likeness(pixels, finder.everything(), self.granularity)
         prompts = prompts or finder.prompts(list(boxes.values()))
-        if self.match == "template":
+        if self.match == "template" and prompts[0].template:
             found = finder.like(prompts)
             return Count.of_kinds(pixels, found, list(boxes), found)
         found = finder.everything(box_size(np.vstack(list(boxes.values()))))
@@ -66,6 +70,7 @@ def count(
     match: Match = "template",
     channel: int | None = None,
     weights: str | Path | None = None,
+    descriptor: Descriptor = "similarity",
 ) -> Count:
     """Count the repeated objects of a picture, or those like the `exemplars`. docs/count.md has the details."""
-    return Counter(exemplars, exemplar_image, granularity, match, channel, weights)(image)
+    return Counter(exemplars, exemplar_image, granularity, match, channel, weights, descriptor)(image)

@@ -33,7 +33,9 @@ def _slices(copies: Detections) -> Detections:
     half = np.array([np.maximum(np.ptp(part, axis=0) / 2 + step, least) for part in slices])
     along_patch = ((np.arange(PATCH) + 0.5) / PATCH * 2 - 1) * PATCH_REACH
     offsets = np.stack(np.meshgrid(along_patch, along_patch), 2) * half[:, None, None]
-    column, row = np.moveaxis(((centers[:, None, None] + offsets - window[:2]) / step).astype(int).clip(0, PATCH - 1), 3, 0)
+    column, row = np.moveaxis(
+        ((centers[:, None, None] + offsets - window[:2]) / step).astype(int).clip(0, PATCH - 1), 3, 0
+    )
     nearness = 1.6 - np.linalg.norm(offsets, axis=3) / half.max()
     masks = np.minimum(copies.masks[0][row, column], nearness).astype(np.float32)
     return replace(copies, centers=centers, boxes=np.hstack([centers - half, centers + half]), masks=masks)

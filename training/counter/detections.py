@@ -26,7 +26,9 @@ class Detections:
     @classmethod
     def empty(cls) -> "Detections":
         shapes = (2,), (4,), (), (), (), (PATCH, PATCH), (0,)
-        return cls(*(np.zeros((0, *shape), int if index in (3, 4) else np.float32) for index, shape in enumerate(shapes)))
+        return cls(
+            *(np.zeros((0, *shape), int if index in (3, 4) else np.float32) for index, shape in enumerate(shapes))
+        )
 
     @classmethod
     def join(cls, parts: list["Detections"]) -> "Detections":
@@ -52,7 +54,9 @@ class Detections:
         return (self.masks > 0).mean((1, 2)) * self.sides.prod(1) * PATCH_REACH**2
 
     def moved(self, scale: np.ndarray, shift: np.ndarray) -> "Detections":
-        return replace(self, centers=self.centers * scale + shift, boxes=self.boxes * np.tile(scale, 2) + np.tile(shift, 2))
+        return replace(
+            self, centers=self.centers * scale + shift, boxes=self.boxes * np.tile(scale, 2) + np.tile(shift, 2)
+        )
 
     def distinct(self, across_origins: bool = False, rank: np.ndarray | None = None) -> "Detections":
         """Best first, without those that repeat a better one: its centre is too near for two such objects."""
@@ -70,6 +74,12 @@ class Detections:
                 kept[near[(near > index) & (distance < _APART) & (sizes[near] > sizes[index] / 4)]] = False
         return ranked[kept]
 
+    def repeats(self, others: "Detections") -> np.ndarray:
+        """(N,) bool: which of these objects are also among `others`."""
+        if not len(self) or not len(others):
+            return np.zeros(len(self), bool)
+        return KDTree(others.centers).query(self.centers)[0] < _APART / 2 * self.sizes
+
     def paint(self, height: int, width: int) -> np.ndarray:
         """(height, width) labels. A contested pixel goes to the stronger claim; every object keeps at least one."""
         labels, strongest = np.zeros((height, width), np.int32), np.zeros((height, width), np.float32)
@@ -80,7 +90,9 @@ class Detections:
                 step = PATCH / (window[2:] - window[:2])
                 to_mask = np.column_stack([np.diag(step), (np.array([left, top]) + 0.5 - window[:2]) * step - 0.5])
                 flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-                claim = cv2.warpAffine(mask, to_mask, (right - left, bottom - top), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+                claim = cv2.warpAffine(
+                    mask, to_mask, (right - left, bottom - top), flags=flags, borderMode=cv2.BORDER_REPLICATE
+                )
                 area = np.s_[top:bottom, left:right]
                 labels[area][claim > strongest[area]] = label
                 np.maximum(strongest[area], claim, out=strongest[area])

@@ -3,17 +3,18 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import methodcaller
 
 import cv2
 import numpy as np
 
+from training.counter.centers import CenterView
 from training.counter.detections import Detections
-from training.counter.network import Detector, Template
+from training.counter.model import Model, make_view
+from training.counter.network import Template
 from training.counter.scale import MAX_ZOOM, find_size
-from training.counter.view import View, tiles
+from training.counter.view import Descriptor, View, tiles
 
-THRESHOLD = 0.4  # of a centre's score, with no exemplar
-PROMPTED_THRESHOLD = 0.35
 _SIZE = 38.0  # pixels across at which the network is shown the objects
 _BLOCK, _BLOCK_MARGIN = 1920, 96  # in the network's pixels; a block's features are held at once
 _SHARED_ZOOM = 0.75, 1.3  # a view whose zoom is within these factors of the wanted one is used as it is
@@ -23,7 +24,7 @@ _SHARED_ZOOM = 0.75, 1.3  # a view whose zoom is within these factors of the wan
 class Prompt:
     """One kind, as its exemplars show it."""
 
-    template: Template
+    template: Template | None  # Mask R-CNN takes none
     embeddings: np.ndarray  # (E, 64)
     zoom: float
 
@@ -31,8 +32,8 @@ class Prompt:
 class Finder:
     """Looks at one image, and keeps its whole views so that no zoom is computed twice."""
 
-    def __init__(self, model: Detector, image: np.ndarray) -> None:
-        self.model, self.image = model, _spread_tones(image)
+    def __init__(self, model: Model, image: np.ndarray, descriptor: Descriptor = "similarity") -> None:
+        self.model, self.image, self.descriptor = model, _spread_tones(image), descriptor
         self._views: list[View] = []
 
     def everything(self, size: float | None = None) -> Detections:
@@ -41,26 +42,32 @@ class Finder:
             size, self._views = find_size(self.model, self.image)
         if not size:
             return Detections.empty()
-        return self._scan(self._zoom_for(size), lambda view: view.detect(view.unprompted, THRESHOLD))
+        return self._scan(self._zoom_for(size), lambda view: view.everything())
 
     def prompts(self, exemplars: list[np.ndarray]) -> list[Prompt]:
         """A prompt for each (E, 4) array of boxes."""
         prompts: list[Prompt] = []
         for boxes in exemplars:
             zoom = self._zoom_for(box_size(boxes), *(prompt.zoom for prompt in prompts))
-            looks = [self._look_at(box, zoom) for box in boxes[:, None]] if self._is_large(zoom) else [self._look_at(boxes, zoom)]
-            prompts.append(Prompt(Template.mean([look[0] for look in looks]), np.vstack([look[1] for look in looks]), zoom))
+            looks = [
+                (self._view_of(part, zoom), part) for part in (boxes[:, None] if self._is_large(zoom) else [boxes])
+            ]
+            templates = [view.template(part) for view, part in looks if isinstance(view, CenterView)]
+            embeddings = np.vstack([view.embed(view.inside(part), self.descriptor).embeddings for view, part in looks])
+            prompts.append(Prompt(Template.mean(templates) if templates else None, embeddings, zoom))
         return prompts
 
     def like(self, prompts: list[Prompt]) -> Detections:
         """The objects of the prompted kinds; `kinds` indexes `prompts`."""
-        found = []
-        for kind, prompt in enumerate(prompts):
-            def detect(view: View, kind: int = kind, prompt: Prompt = prompt) -> Detections:
-                return view.detect(view.maps(prompt.template), PROMPTED_THRESHOLD, kind)
-
-            found.append(self._scan(prompt.zoom, detect))
+        found = [
+            self._scan(prompt.zoom, methodcaller("like", prompt.template, kind)) for kind, prompt in enumerate(prompts)
+        ]
         return _settle_kinds(Detections.join(found), prompts)
+
+    def inside(self, box: np.ndarray) -> Detections:
+        """The one object in a box."""
+        view = self._view_of(box[None], self._zoom_for(box_size(box[None])))
+        return view.embed(view.inside(box[None]), self.descriptor)
 
     def _zoom_for(self, size: float, *known: float) -> float:
         wanted = min(_SIZE / size, MAX_ZOOM)
@@ -72,29 +79,31 @@ class Finder:
 
     def _whole(self, zoom: float) -> View:
         if not any(view.zoom == zoom for view in self._views):
-            self._views = [*self._views[-2:], View(self.model, self.image, zoom)]
+            self._views = [*self._views[-2:], make_view(self.model, self.image, zoom)]
         return next(view for view in self._views if view.zoom == zoom)
 
-    def _look_at(self, boxes: np.ndarray, zoom: float) -> tuple[Template, np.ndarray]:
-        if self._is_large(zoom):
-            around = boxes[0] + np.array([-1, -1, 1, 1]) * 192 / zoom
-            left, top, right, bottom = around.clip(0, self.image.shape[1::-1] * 2).astype(int).tolist()
-            view = View(self.model, self.image, zoom, (left, top, right, bottom))
-        else:
-            view = self._whole(zoom)
-        template = view.template(boxes)
-        return template, view.embed(view.at(view.maps(template), boxes)).embeddings
+    def _view_of(self, boxes: np.ndarray, zoom: float) -> View:
+        """The whole image or, if that is too large, the surroundings of the first box."""
+        if not self._is_large(zoom):
+            return self._whole(zoom)
+        around = boxes[0] + np.array([-1, -1, 1, 1]) * 192 / zoom
+        left, top, right, bottom = around.clip(0, self.image.shape[1::-1] * 2).astype(int).tolist()
+        return make_view(self.model, self.image, zoom, (left, top, right, bottom))
 
     def _scan(self, zoom: float, detect: Callable[[View], Detections]) -> Detections:
         if not self._is_large(zoom):
             view = self._whole(zoom)
-            return view.embed(detect(view))
+            return view.embed(detect(view), self.descriptor)
         parts, slack = [], 6 / zoom
         for core, window in tiles(*self.image.shape[1::-1], round(_BLOCK / zoom), round(_BLOCK_MARGIN / zoom)):
-            view = View(self.model, self.image, zoom, window)
-            found = view.embed(detect(view))
+            view = make_view(self.model, self.image, zoom, window)
+            found = view.embed(detect(view), self.descriptor)
             # Both blocks report an object that lies on their seam, since they may disagree on which side it is.
-            parts.append(found[((found.centers > np.subtract(core[:2], slack)) & (found.centers < np.add(core[2:], slack))).all(1)])
+            parts.append(
+                found[
+                    ((found.centers > np.subtract(core[:2], slack)) & (found.centers < np.add(core[2:], slack))).all(1)
+                ]
+            )
             parts[-1] = replace(parts[-1], origins=np.full(len(parts[-1]), len(parts)))
         return Detections.join(parts).distinct(across_origins=True)
 

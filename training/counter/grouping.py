@@ -18,7 +18,9 @@ def affinity_clusters(embeddings: np.ndarray, preference: float) -> np.ndarray:
     chosen = _representatives(embeddings)
     with warnings.catch_warnings(action="ignore"):  # it warns of ties and slow convergence, and still answers
         similarity = -cdist(chosen, chosen, "sqeuclidean")
-        exemplars, _ = affinity_propagation(similarity, preference=preference, damping=0.7, max_iter=100, convergence_iter=12, random_state=0)
+        exemplars, _ = affinity_propagation(
+            similarity, preference=preference, damping=0.7, max_iter=100, convergence_iter=12, random_state=0
+        )
     centres = chosen[exemplars] if len(exemplars) else chosen[:1]
     return np.unique(cdist(embeddings, centres).argmin(1), return_inverse=True)[1]
 

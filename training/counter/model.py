@@ -1,24 +1,38 @@
-"""Loading a trained detector, once a process."""
+"""Choosing between the two detectors, and loading a trained one, once a process."""
 
 from functools import lru_cache
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from training import checkpoints
 from training.config import DetectorConfig
+from training.counter.centers import CenterView
+from training.counter.maskrcnn import MaskRcnn, RcnnView
 from training.counter.network import Detector
+from training.counter.view import View, Window
 from training.device import device
 
+Model = Detector | MaskRcnn
 
-def load_detector(weights: str | Path | None = None) -> Detector:
+
+def build_detector(config: DetectorConfig) -> Model:
+    return MaskRcnn(config) if config.architecture == "mask-rcnn" else Detector(config)
+
+
+def make_view(model: Model, image: np.ndarray, zoom: float, window: Window | None = None) -> View:
+    return (RcnnView if isinstance(model, MaskRcnn) else CenterView)(model, image, zoom, window)
+
+
+def load_detector(weights: str | Path | None = None) -> Model:
     path = checkpoints.locate(weights, "detector")
     return _load(path, path.stat().st_mtime_ns if path.exists() else 0)
 
 
 @lru_cache(2)
-def _load(path: Path, modified: int) -> Detector:
+def _load(path: Path, modified: int) -> Model:
     tensors, header = checkpoints.load(path, "detector")
-    model = Detector(msgspec.convert(header["config"], DetectorConfig))
+    model = build_detector(msgspec.convert(header["config"], DetectorConfig))
     checkpoints.restore(model, tensors, path)
     return model.to(device()).eval().requires_grad_(False)

@@ -154,7 +154,9 @@ class Detector(nn.Module):
         for cue, probes in zip(features[2:], template.probes, strict=True):
             queries = F.normalize(torch.cat([probes, probes.mean(1, keepdim=True)], 1), dim=2)
             likeness = (queries.to(cue.dtype) @ cue.flatten(2)).unflatten(2, cue.shape[2:]).float()
-            maps.append(likeness if cue.shape[2] == height else F.interpolate(likeness, (height, width), mode="bilinear"))
+            maps.append(
+                likeness if cue.shape[2] == height else F.interpolate(likeness, (height, width), mode="bilinear")
+            )
         stacked = torch.stack(maps, 2)
         shifts = torch.eye(2, 3, device=stacked.device).repeat(batch, len(_LATTICE), 1, 1)
         reach = template.size / torch.tensor([width * CELL, height * CELL], device=stacked.device)

@@ -23,7 +23,9 @@ class Count:
         """From objects whose `kinds` index `names`, in any order."""
         order = np.argsort(-prominence(found, len(names)), kind="stable")
         found = replace(found, kinds=np.argsort(order)[found.kinds])
-        return cls(image, [names[index] for index in order], found[np.lexsort((-found.scores, found.kinds))], candidates)
+        return cls(
+            image, [names[index] for index in order], found[np.lexsort((-found.scores, found.kinds))], candidates
+        )
 
     @classmethod
     def by_likeness(cls, image: np.ndarray, candidates: Detections, granularity: float) -> "Count":
@@ -32,7 +34,9 @@ class Count:
             raise InputError(f"--granularity {granularity}: must be between 0 and 1")
         kinds = repeated_groups(cluster(candidates.embeddings, granularity), candidates.scores)
         names = [f"group {number + 1}" for number in range(kinds.max(initial=-1) + 1)]
-        return replace(cls.of_kinds(image, replace(candidates, kinds=kinds)[kinds >= 0], names, candidates), names=names)
+        return replace(
+            cls.of_kinds(image, replace(candidates, kinds=kinds)[kinds >= 0], names, candidates), names=names
+        )
 
     def regroup(self, granularity: float) -> "Count":
         """The same objects grouped more coarsely (towards 0) or finely (towards 1), without detecting again."""
@@ -44,7 +48,9 @@ class Count:
 
     @property
     def counts(self) -> dict[str, int]:
-        return dict(zip(self.names, np.bincount(self.detections.kinds, minlength=len(self.names)).tolist(), strict=True))
+        return dict(
+            zip(self.names, np.bincount(self.detections.kinds, minlength=len(self.names)).tolist(), strict=True)
+        )
 
     @property
     def groups(self) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from synthgen.cutouts import shrink_to
 from training.counter.detections import Detections
-from training.counter.network import Detector
+from training.counter.model import Model, make_view
 from training.counter.view import View, Window
 
 _FIRST_SIDE = 256  # the coarsest level holds about this many pixels squared
@@ -40,7 +40,7 @@ def typical_size(found: Detections) -> float:
     return float(found.sizes[order][np.searchsorted(weight, weight[-1] / 2)]) if len(found) else 0.0
 
 
-def find_size(model: Detector, image: np.ndarray) -> tuple[float, list[View]]:
+def find_size(model: Model, image: np.ndarray) -> tuple[float, list[View]]:
     """The size of the repeated things in pixels (0 if nothing shows), and the whole views made on the way."""
     seen: list[Level] = []
     for level in levels(model, image):
@@ -52,15 +52,15 @@ def find_size(model: Detector, image: np.ndarray) -> tuple[float, list[View]]:
     return best.size, [level.view for level in seen if level.view]
 
 
-def levels(model: Detector, image: np.ndarray) -> Iterator[Level]:
+def levels(model: Model, image: np.ndarray) -> Iterator[Level]:
     """Unprompted detections at zooms that double, from the coarsest."""
     height, width = image.shape[:2]
     zoom = min(_FIRST_SIDE / math.sqrt(height * width), MAX_ZOOM)
     while zoom <= MAX_ZOOM:
         whole = height * width * zoom**2 <= 1.01 * (2 * _FIRST_SIDE) ** 2
         probes = [(0, 0, width, height)] if whole else _busiest(image, round(_PROBE / zoom))
-        views = [View(model, image, zoom, probe) for probe in probes]
-        found = Detections.join([view.detect(view.unprompted, _FLOOR, split=False) for view in views])
+        views = [make_view(model, image, zoom, probe) for probe in probes]
+        found = Detections.join([view.glance(_FLOOR) for view in views])
         yield Level(zoom, confidence(found), typical_size(found), views[0] if whole else None)
         zoom *= 2
 

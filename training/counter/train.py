@@ -11,6 +11,8 @@ from synthgen.dataset import Dataset
 from training import loop
 from training.config import DetectorConfig
 from training.counter.batches import DetectorBatches
+from training.counter.maskrcnn import MaskRcnn, rcnn_losses
+from training.counter.model import build_detector
 from training.counter.network import BOX_SHIFT, CELL, COVER, DENSITY, HEAT, LOG_SIZE, OFFSET, Detector, Template
 from training.device import device
 from training.loop import Batch, Losses
@@ -23,11 +25,12 @@ def train_detector(
 ) -> dict[str, Any]:
     """Train from pretrained backbones, or from the weights `start`, into folder/detector.safetensors."""
     torch.manual_seed(config.schedule.seed)
-    model = Detector(config).to(device())
-    batches = DetectorBatches(Stream(datasets, config.schedule.seed), config.crop)
+    model = build_detector(config).to(device())
+    batches = DetectorBatches(Stream(datasets, config.schedule.seed), config)
     if start is None:
         model.calibrate(batches(range(24))["image"].to(device()))
-    return loop.train(loop.task("detector", model, config, datasets, batches, detector_losses, start), folder)
+    losses = rcnn_losses if isinstance(model, MaskRcnn) else detector_losses
+    return loop.train(loop.task("detector", model, config, datasets, batches, losses, start), folder)
 
 
 def detector_losses(model: Detector, batch: Batch) -> Losses:
@@ -46,7 +49,8 @@ def detector_losses(model: Detector, batch: Batch) -> Losses:
         "center": 4 * heat_loss(output[:, HEAT], heat, doubtful),
         "density": 0.6 * density_loss(output[:, DENSITY], batch["density"].flatten(0, 1)),
         "box": box_loss(output, geometry, weight),
-        "mask": 1.5 * F.binary_cross_entropy_with_logits(output[:, COVER], F.pixel_unshuffle(cover[:, None], CELL).float()),
+        "mask": 1.5
+        * F.binary_cross_entropy_with_logits(output[:, COVER], F.pixel_unshuffle(cover[:, None], CELL).float()),
         "similarity": 0.5 * batch_all_triplet(embeddings, batch["groups"], batch["types"], model.config.margin),
     }
 
@@ -70,5 +74,7 @@ def density_loss(log_density: Tensor, density: Tensor) -> Tensor:
 def box_loss(output: Tensor, geometry: Tensor, weight: Tensor) -> Tensor:
     """L1 on log sizes, and on displacements as a share of the object's size."""
     error = (output[:, OFFSET.start : BOX_SHIFT.stop] - geometry[..., :6].permute(0, 3, 1, 2)).abs()
-    offset, log_size, shift = (error[:, part.start - 1 : part.stop - 1].sum(1) for part in (OFFSET, LOG_SIZE, BOX_SHIFT))
+    offset, log_size, shift = (
+        error[:, part.start - 1 : part.stop - 1].sum(1) for part in (OFFSET, LOG_SIZE, BOX_SHIFT)
+    )
     return (((2 * offset + shift) / geometry[..., 6].clamp(min=0.4) + log_size) * weight).sum((1, 2)).mean()

@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -14,8 +15,11 @@ from PIL import Image
 from synthgen import coco
 from synthgen.dataset import Dataset
 from synthgen.errors import InputError
+from synthgen.generator import Generator
 from synthgen.images import image_files, read_pixels, read_rgb
+from synthgen.manifest import read_manifest
 from synthgen.sample import Sample
+from synthgen.shards import sample_key
 
 T = TypeVar("T")
 EXEMPLARS = 3  # boxes of each kind, where the data set leaves the choice to us
@@ -33,7 +37,14 @@ class Example:
     name: str
     load: Callable[[], np.ndarray]
     kinds: dict[str, Kind]
-    truth: Sample | None = None  # synthetic images also have masks and groups
+    sample: Callable[[], Sample] | None = None  # synthetic images also have masks and groups
+
+    @property
+    def truth(self) -> Sample | None:
+        return self.sample() if self.sample else None
+
+    def exemplars(self) -> dict[str, list[list[float]]]:
+        return {name: kind.exemplars for name, kind in self.kinds.items() if kind.exemplars}
 
 
 def _dots(path: Path) -> Kind:
@@ -129,16 +140,26 @@ def coco_boxes(root: Path, split: str | None = None) -> Iterator[Example]:
             yield _file(path, {name: _from_boxes(np.array(rows), np.arange(len(rows))) for name, rows in kinds})
 
 
-def from_sample(name: str, sample: Sample) -> Example:
-    boxes, groups, visibility = (np.array(sample.objects[key]) for key in ("bbox", "group", "visibility"))
+def _synthetic(samples: Dataset | Generator, index: int, objects: dict[str, list[Any]]) -> Example:
+    boxes, groups, visibility = (np.array(objects[key]) for key in ("bbox", "group", "visibility"))
     members = {f"group {group}": groups == group for group in np.unique(groups) if (groups == group).sum() > 1}
     kinds = {key: _from_boxes(boxes[which], -visibility[which]) for key, which in members.items()}
-    return Example(name, lambda: sample.image, kinds, sample)
+    sample = partial(_sample, samples, index)
+    return Example(sample_key(samples.split, index), lambda: sample().image, kinds, sample)
+
+
+@lru_cache(1)
+def _sample(samples: Dataset | Generator, index: int) -> Sample:
+    return samples[index]
+
+
+def generated(generator: Generator, count: int) -> list[Example]:
+    return [_synthetic(generator, index, generator[index].objects) for index in range(count)]
 
 
 def shards(root: Path, split: str | None = None) -> Iterator[Example]:
-    dataset = Dataset(root, split)
-    return (from_sample(f"{dataset.split} {index}", sample) for index, sample in enumerate(dataset))
+    dataset = Dataset(root, split or ("test" if "test" in read_manifest(root).splits else None))
+    return (_synthetic(dataset, index, dataset.record(index)["objects"]) for index in range(len(dataset)))
 
 
 def coins() -> Iterator[Example]:
@@ -157,3 +178,22 @@ READERS = {
     "coco": coco_boxes,
     "synthgen": shards,
 }
+
+
+def read(
+    name: str, root: Path, split: str | None = None, names: Path | None = None, limit: int | None = None
+) -> list[Example]:
+    """A data set's examples: those listed in the file `names`, and of them `limit`, evenly spaced."""
+    if name not in READERS:
+        raise InputError(f"{name}: not a data set layout; choose from {', '.join(READERS)}")
+    found = list(READERS[name](root, split))
+    if names is not None:
+        lines = names.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        listed = {line.strip() for line in lines} - {""}
+        if unknown := listed - {example.name for example in found}:
+            raise InputError(f"{names}: lists {min(unknown)!r}, which is not among the images of {root}")
+        found = [example for example in found if example.name in listed]
+    if not found:
+        raise InputError(f"{root}: holds no labelled {name} images" + f" of split {split}" * bool(split))
+    limit = min(limit or len(found), len(found))
+    return [found[index * len(found) // limit] for index in range(limit)]

@@ -24,6 +24,15 @@ def count_errors(predicted: list[int], true: list[int]) -> dict[str, float]:
     }
 
 
+def summarize_counts(rows: list[dict[str, Any]]) -> dict[str, float]:
+    """From rows of "predicted", "true" and, where there are points, "matched". F1 is pooled over all points."""
+    predicted, true = ([row[key] for row in rows] for key in ("predicted", "true"))
+    summary = count_errors(predicted, true)
+    if all("matched" in row for row in rows):
+        summary["f1"] = f1(sum(row["matched"] for row in rows), sum(predicted), sum(true))
+    return summary
+
+
 def matches(rows: np.ndarray, columns: np.ndarray) -> int:
     """The size of the largest one-to-one matching among the allowed (row, column) pairs."""
     if not len(rows):
@@ -57,15 +66,22 @@ class AveragePrecision:
         self._true: list[dict[str, Any]] = []
         self._predicted: list[dict[str, Any]] = []
 
-    def add(self, true_labels: np.ndarray, true_boxes: np.ndarray, labels: np.ndarray, boxes: np.ndarray, scores: np.ndarray) -> None:
+    def add(
+        self, true_labels: np.ndarray, true_boxes: np.ndarray, labels: np.ndarray, boxes: np.ndarray, scores: np.ndarray
+    ) -> None:
         """Boxes are x0, y0, x1, y1."""
         self._images.append({"id": len(self._images) + 1, "height": labels.shape[0], "width": labels.shape[1]})
-        sides = (self._true, true_labels, true_boxes, np.ones(len(true_boxes))), (self._predicted, labels, boxes, scores)
+        sides = (
+            (self._true, true_labels, true_boxes, np.ones(len(true_boxes))),
+            (self._predicted, labels, boxes, scores),
+        )
         for records, label_map, corners, confidences in sides:
             masks = encode_labels_as_rle(label_map, len(corners))
             for (x0, y0, x1, y1), mask, score in zip(corners.tolist(), masks, confidences.tolist(), strict=True):
                 place = {"id": len(records) + 1, "image_id": len(self._images), "category_id": 1, "iscrowd": 0}
-                records.append(place | {"bbox": [x0, y0, x1 - x0, y1 - y0], "area": 1, "segmentation": mask, "score": score})
+                records.append(
+                    place | {"bbox": [x0, y0, x1 - x0, y1 - y0], "area": 1, "segmentation": mask, "score": score}
+                )
 
     def at_half_iou(self, kind: str) -> float:
         """`kind` is "bbox" or "segm"."""

@@ -29,7 +29,12 @@ _WHOLE_PIXELS = 70_000  # selection and refinement work at about this size, or m
 
 
 def fit_crops(
-    image: np.ndarray, exemplars: np.ndarray, points: np.ndarray, config: CropsConfig, weights: str | Path | None, progress: bool
+    image: np.ndarray,
+    exemplars: np.ndarray,
+    points: np.ndarray,
+    config: CropsConfig,
+    weights: str | Path | None,
+    progress: bool,
 ) -> tuple[Tensor, Elements]:
     """One prototype and its elements. `exemplars` give the scale; `points` matter only to the location loss."""
     torch.manual_seed(0)
@@ -43,7 +48,9 @@ def fit_crops(
             return Crop(resize(image, side, side), points / image.shape[1::-1], None)
         return random_crop(draws.stream("crop", key), image, spans[key % len(spans)], side, points, exemplars)
 
-    with tqdm(total=sum(config.steps) + config.refine_steps, desc="fit", unit="step", disable=None if progress else True) as bar:
+    with tqdm(
+        total=sum(config.steps) + config.refine_steps, desc="fit", unit="step", disable=None if progress else True
+    ) as bar:
         _curriculum(model, Bank(model, make, 1 if config.whole_image else config.bank), config, bar)
         candidates, code, color = _slide(model, image, None if config.whole_image else round(spans.mean()))
         zoom = min(1, max(math.sqrt(_WHOLE_PIXELS * 3 / image.size), model.config.render_size / spans.mean()))
@@ -52,7 +59,14 @@ def fit_crops(
         target = torch.from_numpy(resize(image, width, height)).to(device()).permute(2, 0, 1)[None] / 255
         candidates = candidates.resized(zooms)
         background = color[None, :, None, None].expand_as(target)
-        verdict = select([_draw(model, code, config)], candidates, target, background, config.least_gain * height * width, config.most_overlap)
+        verdict = select(
+            [_draw(model, code, config)],
+            candidates,
+            target,
+            background,
+            config.least_gain * height * width,
+            config.most_overlap,
+        )
         elements = _refine(model, candidates[verdict.kept], code, color, target, config, bar)
     return _draw(model, code, config).detach(), elements.detached().resized((1 / zooms[0], 1 / zooms[1]))
 
@@ -95,7 +109,10 @@ def _curriculum(model: Decoder, bank: Bank, config: CropsConfig, bar: tqdm) -> N
 def _slide(model: Decoder, image: np.ndarray, span: int | None) -> tuple[Elements, Tensor, Tensor]:
     """Every likely element of windows a quarter of their side apart, the likeliest last; the mean code and colour."""
     wide, tall = (span, span) if span else image.shape[1::-1]
-    starts = (np.linspace(0, n - side, math.ceil(4 * (n - side) / side) + 1) for n, side in zip(image.shape[1::-1], (wide, tall), strict=True))
+    starts = (
+        np.linspace(0, n - side, math.ceil(4 * (n - side) / side) + 1)
+        for n, side in zip(image.shape[1::-1], (wide, tall), strict=True)
+    )
     corners = [(round(x), round(y)) for x, y in itertools.product(*starts)]
     found, codes, colors, side = [], [], [], model.config.input_size
     for first in range(0, len(corners), _WINDOW_BATCH):
@@ -109,17 +126,32 @@ def _slide(model: Decoder, image: np.ndarray, span: int | None) -> tuple[Element
         colors.append(predicted.background)
     candidates = Elements.join(found)
     candidates = candidates[candidates.presence.argsort(stable=True)]
-    return replace(candidates, presence=torch.ones_like(candidates.presence)), torch.cat(codes).mean(0), torch.cat(colors).mean(0)
+    return (
+        replace(candidates, presence=torch.ones_like(candidates.presence)),
+        torch.cat(codes).mean(0),
+        torch.cat(colors).mean(0),
+    )
 
 
-def _refine(model: Decoder, start: Elements, code: Tensor, color: Tensor, target: Tensor, config: CropsConfig, bar: tqdm) -> Elements:
+def _refine(
+    model: Decoder, start: Elements, code: Tensor, color: Tensor, target: Tensor, config: CropsConfig, bar: tqdm
+) -> Elements:
     """Adjust the chosen elements, the background and the generator together on the whole image."""
     if not len(start):
         return start
-    free = [torch.zeros_like(part, requires_grad=True) for part in (start.center, start.inverse, start.color, start.appearance, color)]
+    free = [
+        torch.zeros_like(part, requires_grad=True)
+        for part in (start.center, start.inverse, start.color, start.appearance, color)
+    ]
     shift, warp, tint, slide, shade = free
-    optimizer = torch.optim.Adam([{"params": free}, {"params": model.generator.parameters(), "lr": min(config.rate, config.refine_rate)}], config.refine_rate, eps=1e-10)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, 3 - 3 * step / max(config.refine_steps, 1)))
+    optimizer = torch.optim.Adam(
+        [{"params": free}, {"params": model.generator.parameters(), "lr": min(config.rate, config.refine_rate)}],
+        config.refine_rate,
+        eps=1e-10,
+    )
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min(1, 3 - 3 * step / max(config.refine_steps, 1))
+    )
     reach = start.reach
     for step in range(config.refine_steps + 1):
         elements = replace(
@@ -133,7 +165,9 @@ def _refine(model: Decoder, start: Elements, code: Tensor, color: Tensor, target
             break
         knots = _draw(model, code, config)
         knots = F.avg_pool2d(knots, 2) if reach.median() < 20 else knots
-        picture = Raster(elements, *target.shape[2:]).render([knots], elements, (color + shade)[None, :, None, None].expand_as(target))
+        picture = Raster(elements, *target.shape[2:]).render(
+            [knots], elements, (color + shade)[None, :, None, None].expand_as(target)
+        )
         optimizer.zero_grad()
         reconstruction_loss(picture, target).backward()
         optimizer.step()

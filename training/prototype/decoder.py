@@ -81,7 +81,9 @@ class Generator(nn.Module):
         super().__init__()
         self.code, self.appearance = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 96)), nn.Linear(1, 96)
         self.seed = nn.Linear(96, 32 * 8 * 8)
-        self.stages = nn.ModuleList(nn.Conv2d(before, after, 3, padding=1) for before, after in ((32, 32), (32, 24), (24, 16)))
+        self.stages = nn.ModuleList(
+            nn.Conv2d(before, after, 3, padding=1) for before, after in ((32, 32), (32, 24), (24, 16))
+        )
 
     def forward(self, code: Tensor, knots: int) -> Tensor:
         """(B, knots, 4, 64, 64), at evenly spaced appearance values."""
@@ -112,7 +114,9 @@ class Decoder(nn.Module):
         self.project, self.background = nn.Linear(self.vit.width + 3, WIDTH), _mlp(self.vit.width + 3, 3, gain=0.1)
         self.queries = nn.Parameter(0.1 * torch.randn(config.queries + 1, WIDTH))
         self.blocks = nn.ModuleList(_Block() for _ in range(config.blocks))
-        self.selection, self.spatial, self.color, self.appearance = (_mlp(WIDTH, size, gain=0.1) for size in (1, 5, 12, 1))
+        self.selection, self.spatial, self.color, self.appearance = (
+            _mlp(WIDTH, size, gain=0.1) for size in (1, 5, 12, 1)
+        )
         self.generator = Generator()
         # Each instance query is at home at one point of a grid. The last query, the global one, is near everything.
         grid = _grid(math.ceil(math.sqrt(config.queries)))
@@ -126,7 +130,9 @@ class Decoder(nn.Module):
         """(B, tokens, C) float16 from (B, S, S, 3) uint8: each patch's frozen features and its mean colour."""
         pixels = normalize(crops)
         tokens = self.vit(pixels)[0].flatten(2).mT.float()
-        return torch.cat([F.layer_norm(tokens, tokens.shape[2:]), 4 * F.avg_pool2d(pixels, TOKEN).flatten(2).mT], 2).half()
+        return torch.cat(
+            [F.layer_norm(tokens, tokens.shape[2:]), 4 * F.avg_pool2d(pixels, TOKEN).flatten(2).mT], 2
+        ).half()
 
     def forward(self, features: Tensor) -> Prediction:
         features = features.float()

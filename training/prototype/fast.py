@@ -57,14 +57,18 @@ class _Problem:
         covered = cv2.dilate((labels > 0).view(np.uint8), np.ones((3, 3), np.uint8))
         # Against the true local background, an element gains nothing by painting it.
         backdrop = cv2.GaussianBlur(fill_smoothly(pixels, covered), (0, 0), self.size / 8)
-        self.target, self.background = (torch.from_numpy(part).permute(2, 0, 1)[None] / 255 for part in (pixels, backdrop))
+        self.target, self.background = (
+            torch.from_numpy(part).permute(2, 0, 1)[None] / 255 for part in (pixels, backdrop)
+        )
         self.labels, self.scores = torch.from_numpy(labels), np.append(0, objects.scores)
 
         regions, side = Regions(labels, pixels, len(objects)), int(np.clip(1.35 * self.size, 20, SIDE))
         groups = [np.flatnonzero(objects.kinds == kind) for kind in np.unique(objects.kinds)]
         aligned = [align(self.target, self.labels, regions, members, side) for members in groups]
         self.prototypes = [knots for knots, _ in aligned]
-        self.elements = Elements.join([replace(part, prototype=part.prototype + index) for index, (_, part) in enumerate(aligned)])
+        self.elements = Elements.join(
+            [replace(part, prototype=part.prototype + index) for index, (_, part) in enumerate(aligned)]
+        )
         self.ids = torch.from_numpy(np.concatenate(groups) + 1)
         self._take(np.argsort(self.scores[self.ids], kind="stable"))
         # Two numbers an object stand in for a mask each: a wrong owner shows as a wrong pair of numbers.
@@ -98,7 +102,14 @@ class _Problem:
         knots, owner = torch.cat(self.prototypes), torch.repeat_interleave(torch.tensor(counts))
         shift, warp, tint, slide = map(torch.zeros_like, (start.center, start.inverse, start.color, start.appearance))
         shared, own = torch.zeros(len(counts), *knots.shape[1:]), torch.zeros_like(knots)
-        rates = [(shift, 0.008 * self.size), (warp, 0.012), (tint, 0.008), (slide, 0.012), (shared, 0.015), (own, 0.012)]
+        rates = [
+            (shift, 0.008 * self.size),
+            (warp, 0.012),
+            (tint, 0.008),
+            (slide, 0.012),
+            (shared, 0.015),
+            (own, 0.012),
+        ]
         groups = [{"params": [tensor.requires_grad_()], "lr": rate * pace} for tensor, rate in rates]
         optimizer = torch.optim.Adam(groups, betas=(0.8, 0.95), eps=1e-10, fused=True)
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, 1.6 * (1 - step / steps) + 0.05))
@@ -125,7 +136,9 @@ class _Problem:
             strain = warp + warp.mT
             mixing = elements.color[..., :3] * (1 - torch.eye(3))
             prior = 5e-4 * strain.square().sum() + 1e-4 * mixing.square().sum()
-            prior = prior + 2e-3 * (current.diff(dim=0).square() * neighbours).mean((2, 3)).sum(0) @ torch.tensor([0.05, 0.05, 0.05, 1])
+            prior = prior + 2e-3 * (current.diff(dim=0).square() * neighbours).mean((2, 3)).sum(0) @ torch.tensor(
+                [0.05, 0.05, 0.05, 1]
+            )
             optimizer.zero_grad()
             (loss + share * prior).backward()
             optimizer.step()

@@ -11,12 +11,15 @@ from training import checkpoints
 from training.config import CropsConfig
 from training.counter.counting import count
 from training.counter.grouping import DEFAULT_GRANULARITY
+from training.counter.result import Count
 from training.inputs import Exemplars, Picture, as_rgb, named_boxes
+from training.prototype.average import fit_average
+from training.prototype.crops import fit_crops
 from training.prototype.elements import Elements
 from training.prototype.fast import fit_fast
 from training.prototype.scene import Scene, assemble
 
-Method = Literal["fast", "crops"]
+Method = Literal["fast", "crops", "average"]
 
 
 def fit(
@@ -31,26 +34,31 @@ def fit(
     progress: bool = False,
 ) -> Scene:
     """Take a picture apart into prototypes and instances; an empty scene if nothing repeats. See docs/fit.md."""
-    if method not in ("fast", "crops"):
-        raise InputError(f"method {method!r}: choose fast or crops")
+    if method not in ("fast", "crops", "average"):
+        raise InputError(f"method {method!r}: choose fast, crops or average")
     pixels = as_rgb(image, channel)
     boxes = named_boxes(exemplars, pixels)
     if method == "crops" and len(boxes) > 1:
         raise InputError("--method crops models one kind of object; give boxes of one kind, or use --method fast")
     found = count(pixels, boxes, granularity=granularity, weights=_holding(weights, "detector"))
-    if not found.total:
-        return assemble(pixels, [], [], Elements.at(torch.zeros(0, 2), torch.zeros(0, 2, 2)))
+    if method != "crops" or not found.total:
+        return fit_counted(found, method)
+    first = found.detections[found.detections.kinds == 0]
+    # With no exemplar, the surest detections of the most prominent group stand in.
+    shown, config = next(iter(boxes.values()), np.array(first.boxes[:3])), crops or CropsConfig()
     with torch.enable_grad():
-        if method == "fast":
-            names = [name for name, number in found.counts.items() if number]
-            return assemble(pixels, names, *fit_fast(pixels, found), seen=found.labels > 0)
-        from training.prototype.crops import fit_crops
+        prototype, elements = fit_crops(pixels, shown, first.centers, config, _holding(weights, "decoder"), progress)
+    return assemble(pixels, found.names[:1], [prototype], elements)
 
-        first = found.detections[found.detections.kinds == 0]
-        # With no exemplar, the surest detections of the most prominent group stand in.
-        shown = next(iter(boxes.values()), np.array(first.boxes[:3]))
-        prototype, elements = fit_crops(pixels, shown, first.centers, crops or CropsConfig(), _holding(weights, "decoder"), progress)
-        return assemble(pixels, found.names[:1], [prototype], elements)
+
+@torch.enable_grad()
+def fit_counted(found: Count, method: Method = "fast") -> Scene:
+    """The scene of objects that are already counted."""
+    if not found.total:
+        return assemble(found.image, [], [], Elements.at(torch.zeros(0, 2), torch.zeros(0, 2, 2)))
+    prototypes, elements = (fit_average if method == "average" else fit_fast)(found.image, found)
+    names = [name for name, number in found.counts.items() if number]
+    return assemble(found.image, names, prototypes, elements, seen=found.labels > 0)
 
 
 def _holding(weights: str | Path | None, kind: str) -> str | Path | None:

@@ -20,7 +20,16 @@ def fill_smoothly(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
     return filled.round().clip(0, 255).astype(np.uint8)
 
 
-def fill_hole(image: np.ndarray, hole: np.ndarray, occupied: np.ndarray) -> np.ndarray:
+def erase(photo: np.ndarray, labels: np.ndarray, gone: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The photo without the `gone` pixels of a label map, and the pixels that changed: those, and a rim of ground."""
+    rim = 1 + round(0.1 * np.sqrt((labels > 0).sum() / max(labels.max(), 1)))
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * rim + 1,) * 2)
+    hole, occupied = (cv2.dilate(mask.view(np.uint8), disc).view(bool) for mask in (gone, labels > 0))
+    hole = hole & (gone | (labels == 0))
+    return _fill_hole(photo, hole, occupied), hole
+
+
+def _fill_hole(image: np.ndarray, hole: np.ndarray, occupied: np.ndarray) -> np.ndarray:
     """The background under `hole`, taken only from pixels that are not `occupied`, with its grain put back."""
     smooth = fill_smoothly(image, occupied | hole)
     ground = np.flatnonzero(~(occupied | hole))

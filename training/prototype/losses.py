@@ -33,12 +33,16 @@ def location_loss(centers: Tensor, logits: Tensor, points: list[Tensor]) -> Tens
         queries, targets = map(torch.as_tensor, linear_sum_assignment(np.nan_to_num(cost)))
         matched[crop, queries] = 1
         distances.append(distance[queries, targets])
-    return 2 * torch.cat(distances).sum() / matched.sum().clamp(min=1) + F.binary_cross_entropy_with_logits(logits, matched)
+    return 2 * torch.cat(distances).sum() / matched.sum().clamp(min=1) + F.binary_cross_entropy_with_logits(
+        logits, matched
+    )
 
 
 def exemplar_loss(alone: Tensor, target: Tensor, boxes: Tensor, logits: Tensor) -> Tensor:
     """One element `alone` over the background must explain its (B, 4) box, in pixels, and be present."""
     ys, xs = (torch.arange(side, device=target.device) + 0.5 for side in target.shape[2:])
-    inside = ((boxes[:, 1:2] < ys) & (ys < boxes[:, 3:]))[:, :, None] & ((boxes[:, :1] < xs) & (xs < boxes[:, 2:3]))[:, None]
+    inside = ((boxes[:, 1:2] < ys) & (ys < boxes[:, 3:]))[:, :, None] & ((boxes[:, :1] < xs) & (xs < boxes[:, 2:3]))[
+        :, None
+    ]
     errors = F.huber_loss(alone, target, reduction="none").mean(1) * inside
     return (errors.sum((1, 2)) / inside.sum((1, 2)).clamp(min=1)).mean() + 0.01 * F.softplus(-logits).mean()

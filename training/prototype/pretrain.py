@@ -19,7 +19,9 @@ from training.prototype.views import Bank, Crop, crop_losses, random_crop
 _MOST_IMAGES = 50_000
 
 
-def pretrain_decoder(config: DecoderConfig, datasets: list[Dataset], folder: Path, start: Path | None = None) -> dict[str, Any]:
+def pretrain_decoder(
+    config: DecoderConfig, datasets: list[Dataset], folder: Path, start: Path | None = None
+) -> dict[str, Any]:
     """Train from scratch, or from the weights `start`, into folder/decoder.safetensors."""
     torch.manual_seed(config.schedule.seed)
     model, crops = Decoder(config).to(device()), _Crops(config, datasets)
@@ -51,7 +53,9 @@ class _Crops:
         config, schedule = self.config, self.config.schedule
         mixed = positions.start >= config.uniform_share * schedule.steps * schedule.batch
         rngs = (draws.stream("decoder", schedule.seed, position) for position in positions)
-        return {"keys": [2 * draws.integer(rng, (0, config.bank // 2)) + (mixed and rng.random() < 0.5) for rng in rngs]}
+        return {
+            "keys": [2 * draws.integer(rng, (0, config.bank // 2)) + (mixed and rng.random() < 0.5) for rng in rngs]
+        }
 
     def make(self, key: int) -> Crop:
         rng, pool = draws.stream("decoder crop", self.config.schedule.seed, key), self.pools[key % 2]
@@ -61,4 +65,6 @@ class _Crops:
         span = np.median(boxes[:, 2:].min(1)) / draws.uniform(rng, CropsConfig().object_share)
         span = min(span, 1.2 * len(sample.image))
         points, corners = np.array(sample.objects["center"]), np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
-        return random_crop(rng, sample.image, span, self.config.input_size, points[visibility > 0.25], corners[visibility > 0.8])
+        return random_crop(
+            rng, sample.image, span, self.config.input_size, points[visibility > 0.25], corners[visibility > 0.8]
+        )

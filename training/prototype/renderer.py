@@ -27,7 +27,9 @@ class Raster:
     ) -> None:
         self.shape, self._grid = (canvases, height, width), (math.ceil(height / TILE), math.ceil(width / TILE))
         rows, columns = self._grid
-        center, inverse, reach = (part.detach().cpu().numpy() for part in (elements.center, elements.inverse, elements.reach))
+        center, inverse, reach = (
+            part.detach().cpu().numpy() for part in (elements.center, elements.inverse, elements.reach)
+        )
         low, high = (
             rounded((center + sign * reach) / TILE).clip(0, (columns, rows)).astype(int)
             for rounded, sign in ((np.floor, -1), (np.ceil, 1))
@@ -107,7 +109,9 @@ class Raster:
             background = bare
         return torch.cat([picture, background], 1)
 
-    def render(self, prototypes: list[Tensor], elements: Elements, background: Tensor, tags: Tensor | None = None) -> Tensor:
+    def render(
+        self, prototypes: list[Tensor], elements: Elements, background: Tensor, tags: Tensor | None = None
+    ) -> Tensor:
         """The elements over (B, C, H, W). Channels past the third composite `tags`, (N, C - 3), one value an element."""
         if not self.layers:
             return background

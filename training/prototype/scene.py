@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from synthgen.errors import InputError
 from training.counter.view import tiles
 from training.prototype.elements import Elements, rotation
-from training.prototype.inpainting import fill_hole
+from training.prototype.inpainting import erase
 from training.prototype.renderer import Raster
 from training.prototype.search import usual_frame
 
@@ -49,7 +49,9 @@ class Scene:
 
     @property
     def counts(self) -> dict[str, int]:
-        return dict(zip(self.names, np.bincount(self.elements.prototype, minlength=len(self.names)).tolist(), strict=True))
+        return dict(
+            zip(self.names, np.bincount(self.elements.prototype, minlength=len(self.names)).tolist(), strict=True)
+        )
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -69,10 +71,7 @@ class Scene:
         was = np.isin(self.photo_masks, [id + 1 for id in self.edited])
         picture = self.photo
         if was.any():
-            rim = 1 + round(0.08 * np.sqrt((self.photo_masks > 0).sum() / self.photo_masks.max()))
-            disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * rim + 1,) * 2)
-            hole = cv2.dilate(was.view(np.uint8), disc).view(bool) & (was | (self.photo_masks == 0))
-            ground = fill_hole(self.photo, hole, cv2.dilate((self.photo_masks > 0).view(np.uint8), disc).view(bool))
+            ground, hole = erase(self.photo, self.photo_masks, was)
             # Neighbours that were hidden behind what is gone are completed from their prototypes.
             rest = self._with(~changed)
             picture = np.where(hole[..., None], rest._draw(ground, np.ones(len(rest), bool)), self.photo)
@@ -114,6 +113,13 @@ class Scene:
             raise InputError(f"instance {min(unknown)}: not in this scene; instances.csv lists the ids")
         return np.isin(self.ids, ids)
 
+    def group_at(self, x: float, y: float) -> str:
+        """The group of the instance at a pixel."""
+        height, width = self.labels.shape
+        if not (0 <= x < width and 0 <= y < height and self.labels[int(y), int(x)]):
+            raise InputError(f"pixel {x:g},{y:g}: no instance is there; decomposition.png shows where they are")
+        return self.groups[self.labels[int(y), int(x)] - 1]
+
     def remove(self, which: Selection = None) -> "Scene":
         chosen = self.select(which)
         return self._changed(chosen)._with(~chosen)
@@ -123,7 +129,9 @@ class Scene:
 
     def rotate(self, degrees: float, which: Selection = None) -> "Scene":
         """Counter-clockwise, each about its own centre."""
-        return self._changed(self.select(which), inverse=self.elements.inverse @ rotation(torch.tensor(-np.pi / 180 * degrees)))
+        return self._changed(
+            self.select(which), inverse=self.elements.inverse @ rotation(torch.tensor(-np.pi / 180 * degrees))
+        )
 
     def scale(self, factor: float, which: Selection = None) -> "Scene":
         if not 0.01 <= factor <= 100:
@@ -137,7 +145,10 @@ class Scene:
 
     def recolor(self, color: Sequence[float], which: Selection = None) -> "Scene":
         """Give instances this mean RGB (0-255), keeping their light and shade."""
-        means = [(knots[:, :3] * knots[:, 3:]).sum((0, 2, 3)) / knots[:, 3:].sum().clamp(min=1e-6) for knots in self.prototypes]
+        means = [
+            (knots[:, :3] * knots[:, 3:]).sum((0, 2, 3)) / knots[:, 3:].sum().clamp(min=1e-6)
+            for knots in self.prototypes
+        ]
         brightness = _LUMA @ self.elements.color
         mean = (brightness * F.pad(torch.stack([*means, _LUMA]), (0, 1), value=1)[self.elements.prototype]).sum(1)
         brightness[:, 3] += 0.1
@@ -172,7 +183,9 @@ class Scene:
 
     def _index(self, group: str) -> int:
         if group not in self.names:
-            raise InputError(f"group {group!r}: not in this scene, which has {', '.join(map(repr, self.names)) or 'none'}")
+            raise InputError(
+                f"group {group!r}: not in this scene, which has {', '.join(map(repr, self.names)) or 'none'}"
+            )
         return self.names.index(group)
 
     def _with(self, kept: np.ndarray) -> "Scene":
@@ -187,7 +200,9 @@ class Scene:
         return replace(self, elements=elements, edited=self.edited | set(self.ids[chosen].tolist()))
 
 
-def assemble(photo: np.ndarray, names: list[str], prototypes: list[Tensor], elements: Elements, seen: np.ndarray | None = None) -> Scene:
+def assemble(
+    photo: np.ndarray, names: list[str], prototypes: list[Tensor], elements: Elements, seen: np.ndarray | None = None
+) -> Scene:
     """The scene of a finished fit. `seen` marks pixels known to be object, even where no element reaches."""
     rounded = [(knots.detach().cpu() * 255).round() / 255 for knots in prototypes]  # as they will be stored
     empty = np.zeros(photo.shape[:2], np.int32)

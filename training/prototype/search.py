@@ -30,7 +30,9 @@ def usual_frame(elements: Elements) -> Tensor:
 
 def _stamps(knots: Tensor, frames: Tensor, side: int) -> Tensor:
     """(T, 4, side, side): the mean of the knots through (T, 2, 2) frames, in units of half the side."""
-    grid = F.affine_grid(F.pad(torch.linalg.inv(frames), (0, 1)), [len(frames), 4, 2 * side, 2 * side], align_corners=False)
+    grid = F.affine_grid(
+        F.pad(torch.linalg.inv(frames), (0, 1)), [len(frames), 4, 2 * side, 2 * side], align_corners=False
+    )
     mean = knots.mean(0, keepdim=True)
     weighted = torch.cat([mean[:, :3] * mean[:, 3:], mean[:, 3:]], 1)
     return F.avg_pool2d(F.grid_sample(weighted.expand(len(frames), -1, -1, -1), grid, align_corners=False), 2)
@@ -62,7 +64,9 @@ def better_poses(prototypes: list[Tensor], elements: Elements, target: Tensor, l
         gain = elements.color[members, :, :3].sum(2).clamp(min=0.2)
         colors = (colors - elements.color[members, :, 3, None, None]) / gain[..., None, None]
         # Covering one's own pixel earns 1 less the colour error; covering background costs 1.
-        picture = torch.cat([8 * mine * colors, mine - bare - 4 * mine * colors.square().sum(1, keepdim=True), -4 * mine], 1)
+        picture = torch.cat(
+            [8 * mine * colors, mine - bare - 4 * mine * colors.square().sum(1, keepdim=True), -4 * mine], 1
+        )
         power = stamps[:, :3].square().sum(1, keepdim=True) / stamps[:, 3:].clamp(min=1e-3)
         scores = F.conv2d(picture, torch.cat([stamps, power], 1))
         which, row, column = torch.unravel_index(scores.flatten(1).argmax(1), scores.shape[1:])
@@ -81,15 +85,21 @@ def _misfit(prototypes: list[Tensor], elements: Elements, target: Tensor, labels
         return torch.ones(len(elements))
     colors, alpha = raster.fragments(prototypes, elements)
     wanted, owner = (raster.to_tiles(part)[:, raster.slot] for part in (target, labels[None, None] + 1))
-    earned = (owner[0] == ids[raster.element, None] + 1) * (1 - 4 * (colors - wanted).square().sum(0)) - 1.0 * (owner[0] == 1)
+    earned = (owner[0] == ids[raster.element, None] + 1) * (1 - 4 * (colors - wanted).square().sum(0)) - 1.0 * (
+        owner[0] == 1
+    )
     return 1 - torch.zeros(len(elements)).index_add_(0, raster.element, (alpha * earned).sum(1)) / area
 
 
 @torch.no_grad()
-def missed_elements(prototypes: list[Tensor], elements: Elements, target: Tensor, background: Tensor, least_gain: float) -> Elements:
+def missed_elements(
+    prototypes: list[Tensor], elements: Elements, target: Tensor, background: Tensor, least_gain: float
+) -> Elements:
     """New elements where a prototype explains the residual and leaves nothing unexplained around itself."""
     raster, plain = Raster(elements, *target.shape[2:]), background.mean((2, 3), keepdim=True)
-    cover = raster.render(prototypes, elements, F.pad(background, (0, 0, 0, 0, 0, 1)), torch.ones(len(elements), 1))[0, 3]
+    cover = raster.render(prototypes, elements, F.pad(background, (0, 0, 0, 0, 0, 1)), torch.ones(len(elements), 1))[
+        0, 3
+    ]
     free = (1 - cover).numpy()
     residual = np.ascontiguousarray(((target - plain)[0] * (1 - cover)).permute(1, 2, 0))
     found = [elements[:0]]

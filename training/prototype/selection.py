@@ -36,7 +36,8 @@ def select(
         return verdict
     colors, alphas = (part.cpu().numpy() for part in raster.fragments(prototypes, candidates))
     behind, error, real = (
-        raster.to_tiles(part).cpu().numpy() for part in (background, background - target, torch.ones_like(target[:, :1]))
+        raster.to_tiles(part).cpu().numpy()
+        for part in (background, background - target, torch.ones_like(target[:, :1]))
     )
     clear = real[0].copy()
     element, slot = raster.element.cpu().numpy(), raster.slot.cpu().numpy()

@@ -59,7 +59,9 @@ def save_scene(scene: Scene, folder: Path, overwrite: bool = False) -> None:
             save_picture(folder / "prototypes" / f"{index + 1}-strip.png", strip)
             save_picture(folder / "prototypes" / f"{index + 1}.png", portrait(scene, index, 0.5))
             for number, appearance in enumerate(np.linspace(0, 1, min(len(knots), _CUTOUTS))):
-                save_picture(folder / "objects" / f"group-{index + 1}" / f"{number}.png", portrait(scene, index, appearance))
+                save_picture(
+                    folder / "objects" / f"group-{index + 1}" / f"{number}.png", portrait(scene, index, appearance)
+                )
         save_picture(folder / "photo.png", scene.photo)
         write_atomic(folder / "photo.mask.png", encode_labels(scene.photo_masks))
         save_picture(folder / "reconstruction.png", scene.render())
@@ -90,12 +92,16 @@ def load_scene(folder: str | Path) -> Scene:
     elements = Elements(**columns | {"prototype": columns["prototype"].long()})
     if (elements.prototype >= len(stored.groups)).any() or (elements.inverse.det() == 0).any():
         raise InputError(f"{path}: is damaged: an instance has no prototype or a flat transform")
-    prototypes = [_read_strip(path.parent / "prototypes" / f"{index + 1}-strip.png") for index in range(len(stored.groups))]
+    prototypes = [
+        _read_strip(path.parent / "prototypes" / f"{index + 1}-strip.png") for index in range(len(stored.groups))
+    ]
     photo, masks = read_rgb(path.parent / "photo.png"), path.parent / "photo.mask.png"
     if read_rgb(masks).shape != photo.shape:
         raise InputError(f"{masks}: is not the size of photo.png")
     ids, edited = np.array([item.id for item in stored.instances], int), frozenset(stored.edited)
-    return Scene(photo, decode_labels(masks.read_bytes()), stored.background, stored.groups, prototypes, elements, ids, edited)
+    return Scene(
+        photo, decode_labels(masks.read_bytes()), stored.background, stored.groups, prototypes, elements, ids, edited
+    )
 
 
 def _read_strip(path: Path) -> Tensor:
@@ -109,13 +115,20 @@ def portrait(scene: Scene, index: int, appearance: float) -> np.ndarray:
     """A prototype as (64, 64, 4) RGBA, in the proportions and colour of a typical instance."""
     members = scene.elements[scene.elements.prototype == index]
     shape = usual_frame(members) if len(members) else torch.eye(2)
-    one = Elements.at(torch.full((1, 2), SIDE / 2), torch.linalg.inv(shape * SIDE / 2 / shape.abs().sum(1).max())[None], index)
+    one = Elements.at(
+        torch.full((1, 2), SIDE / 2), torch.linalg.inv(shape * SIDE / 2 / shape.abs().sum(1).max())[None], index
+    )
     one.appearance[0] = appearance
     if len(members):
         one.color[0] = members.color[(members.appearance - appearance).abs().argmin()]
     layer = Raster(one, SIDE, SIDE).render(scene.prototypes, one, torch.zeros(1, 4, SIDE, SIDE), torch.ones(1, 1))[0]
     layer[:3] /= layer[3].clamp(min=1e-4)
     return np.ascontiguousarray((layer.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).numpy())
+
+
+def prototype_strip(scene: Scene, index: int) -> np.ndarray:
+    """Portraits from one end of the appearance axis to the other."""
+    return np.hstack([portrait(scene, index, appearance) for appearance in np.linspace(0, 1, 5)])
 
 
 def decomposition(scene: Scene) -> np.ndarray:
@@ -125,7 +138,9 @@ def decomposition(scene: Scene) -> np.ndarray:
     for id, (x, y) in zip(scene.ids.tolist(), scene.centers.tolist(), strict=True) if scale > 0.2 else ():
         corner = round(x - 10 * scale * len(str(id))), round(y + 10 * scale)
         for color, shift in (((0, 0, 0), 1), ((255, 255, 255), 0)):
-            cv2.putText(picture, str(id), np.add(corner, shift).tolist(), cv2.FONT_HERSHEY_SIMPLEX, scale, color, 1, cv2.LINE_AA)
+            cv2.putText(
+                picture, str(id), np.add(corner, shift).tolist(), cv2.FONT_HERSHEY_SIMPLEX, scale, color, 1, cv2.LINE_AA
+            )
     return picture
 
 
@@ -136,4 +151,6 @@ def _table(scene: Scene) -> bytes:
     area = np.bincount(scene.labels.ravel(), minlength=len(scene) + 1)[1:].tolist()
     columns = scene.ids.tolist(), scene.groups, *scene.centers.T.tolist(), width, height, degrees
     rows = zip(*columns, (frames.det() < 0).tolist(), scene.elements.appearance.tolist(), area, strict=True)
-    return csv_text(["id", "group", "x", "y", "width", "height", "rotation", "mirrored", "appearance", "visible_area"], rows)
+    return csv_text(
+        ["id", "group", "x", "y", "width", "height", "rotation", "mirrored", "appearance", "visible_area"], rows
+    )

@@ -71,7 +71,9 @@ class Bank:
             self._seen.clear()
         if crops := {key: self.make(key) for key in keys if key not in self._seen}:
             side = self.model.config.render_size
-            features = self.model.features(torch.from_numpy(np.stack([crop.pixels for crop in crops.values()])).to(device()))
+            features = self.model.features(
+                torch.from_numpy(np.stack([crop.pixels for crop in crops.values()])).to(device())
+            )
             for (key, crop), tokens in zip(crops.items(), features, strict=True):
                 target = torch.from_numpy(resize(crop.pixels, side, side)).to(device()).permute(2, 0, 1) / 255
                 self._seen[key] = Seen(tokens, target, torch.tensor(crop.points, dtype=torch.float32), crop.box)
@@ -100,14 +102,20 @@ def crop_losses(
     picture = Raster(elements, side, side, canvas, len(crops)).render(prototypes, elements, background)
     losses = {"reconstruction": reconstruction_loss(picture, target)}
     if location:
-        losses["location"] = _LOCATION_WEIGHT * location_loss(predicted.center, predicted.logits, [crop.points for crop in crops])
+        losses["location"] = _LOCATION_WEIGHT * location_loss(
+            predicted.center, predicted.logits, [crop.points for crop in crops]
+        )
     elif sparsity:
         losses["sparsity"] = sparsity * elements.presence.mean()
     if exemplar and (shown := [index for index, crop in enumerate(crops) if crop.box is not None]):
         boxes = target.new_tensor(np.array([crop.box for crop in crops if crop.box is not None]))
         distance = (predicted.center[shown] - (boxes[:, None, :2] + boxes[:, None, 2:]) / 2).norm(dim=2)
-        best = (distance - 0.05 * predicted.logits[shown].sigmoid()).argmin(1) + boxes.new_tensor(shown).long() * model.config.queries
+        best = (distance - 0.05 * predicted.logits[shown].sigmoid()).argmin(1) + boxes.new_tensor(
+            shown
+        ).long() * model.config.queries
         single = replace(elements[best], presence=boxes.new_ones(len(shown)))
-        alone = Raster(single, side, side, torch.arange(len(shown)), len(shown)).render(prototypes, single, background[shown])
+        alone = Raster(single, side, side, torch.arange(len(shown)), len(shown)).render(
+            prototypes, single, background[shown]
+        )
         losses["exemplar"] = 0.3 * exemplar_loss(alone, target[shown], boxes * side, predicted.logits.flatten()[best])
     return losses

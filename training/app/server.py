@@ -1,0 +1,121 @@
+"""The page's requests."""
+
+import io
+import secrets
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+import flask
+import msgspec
+from werkzeug.exceptions import HTTPException
+
+from synthgen.cutouts import shrink_to
+from synthgen.errors import InputError
+from synthgen.images import read_rgb
+from synthgen.pictures import encode_picture
+from synthgen.sample import encode_labels
+from training.app.workspace import Workspace
+from training.counter.model import load_detector
+from training.counter.outputs import OBJECT_COLUMNS, object_rows
+from training.prototype.fitting import fit_counted
+from training.prototype.storage import prototype_strip
+from training.report import data_url
+from training.tables import csv_text
+
+_KEPT = 4  # photos, the latest used
+_SHOWN_SIDE = 2400
+_MOST_BYTES = 1 << 30
+
+
+class _Request(msgspec.Struct):
+    x: float = 0
+    y: float = 0
+    granularity: float = 0.5
+    group: int = 0
+
+
+def create_app(weights: Path | None = None) -> flask.Flask:
+    app, model, lock = flask.Flask(__name__), load_detector(weights), threading.Lock()
+    # Other names would let a web page that points its own name at this computer read the photos.
+    app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=_MOST_BYTES)
+    workspaces: dict[str, Workspace] = {}
+
+    def workspace(key: str) -> Workspace:
+        if key not in workspaces:
+            flask.abort(404, "This photo is no longer open. Drop it again.")
+        workspaces[key] = workspaces.pop(key)
+        return workspaces[key]
+
+    @app.before_request
+    def refuse_other_sites() -> None:
+        if flask.request.origin not in (None, flask.request.host_url.rstrip("/")):
+            flask.abort(403, "Requests from other sites are refused.")
+
+    @app.after_request
+    def forbid_outside_content(response: flask.Response) -> flask.Response:
+        response.headers["Content-Security-Policy"] = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
+        return response
+
+    @app.errorhandler(InputError)
+    @app.errorhandler(msgspec.DecodeError)
+    def explain_input(error: Exception) -> tuple[dict[str, str], int]:
+        return {"error": str(error)}, 400
+
+    @app.errorhandler(HTTPException)
+    def explain_refusal(error: HTTPException) -> tuple[dict[str, str | None], int]:
+        return {"error": error.description}, error.code or 500
+
+    @app.get("/")
+    def page() -> flask.Response:
+        return app.send_static_file("index.html")
+
+    @app.post("/photos")
+    def open_photo() -> dict[str, Any]:
+        upload = flask.request.files["photo"]
+        name = Path(upload.filename or "photo").name
+        with tempfile.TemporaryDirectory() as folder:
+            upload.save(path := Path(folder, "photo.tif" if name.lower().endswith((".tif", ".tiff")) else "photo"))
+            try:
+                image = read_rgb(path, flask.request.form.get("channel", type=int))
+            except InputError as error:
+                raise InputError(str(error).replace(str(path), name).replace("--channel", "channel")) from None
+        with lock:
+            workspaces[key := secrets.token_urlsafe()] = opened = Workspace(model, name, image)
+            for old in list(workspaces)[:-_KEPT]:
+                del workspaces[old]
+            return opened.state() | {"url": f"/photos/{key}", "width": image.shape[1], "height": image.shape[0]}
+
+    @app.post("/photos/<key>/<any(regroup, pick, correct, remove):action>")
+    def change(key: str, action: str) -> dict[str, Any]:
+        asked = msgspec.json.decode(flask.request.data, type=_Request)
+        arguments = {"regroup": [asked.granularity], "remove": [asked.group]}.get(action, [asked.x, asked.y])
+        with lock:
+            getattr(workspace(key), action)(*arguments)
+            return workspace(key).state()
+
+    @app.post("/photos/<key>/fit")
+    def fit(key: str) -> dict[str, Any]:
+        with lock:
+            scene = fit_counted(workspace(key).found)
+        strips = [
+            data_url(encode_picture(prototype_strip(scene, index), ".png"), "png") for index in range(len(scene.names))
+        ]
+        picture = data_url(encode_picture(shrink_to(scene.render(), 800), ".jpg"), "jpeg")
+        return {"prototypes": list(zip(scene.names, strips, strict=True)), "reconstruction": picture}
+
+    @app.get("/photos/<key>/<any('view.jpg', 'edited.png', 'mask.png', 'objects.csv'):file>")
+    def download(key: str, file: str) -> flask.Response:
+        with lock:
+            opened = workspace(key)
+            content = {
+                "view.jpg": lambda: encode_picture(shrink_to(opened.edited, _SHOWN_SIDE), ".jpg"),
+                "edited.png": lambda: encode_picture(opened.edited, ".png"),
+                "mask.png": lambda: encode_labels(opened.found.labels),
+                "objects.csv": lambda: csv_text(OBJECT_COLUMNS, object_rows(opened.name, opened.found)),
+            }[file]()
+        name = f"{Path(opened.name).stem}.{file}"
+        return flask.send_file(io.BytesIO(content), as_attachment=file != "view.jpg", download_name=name)
+
+    return app

@@ -1,0 +1,1 @@
+"""The subcommands of `repeats`. Heavy imports wait inside the commands, so that --help is instant."""

@@ -1,0 +1,107 @@
+"""`repeats eval`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from synthgen.errors import InputError
+from training import require_torch
+from training.commands import options
+from training.commands.options import PATH
+
+_WITH_BOXES = ("fsc147", "fsc147-pairs", "coco")
+_GENERATED = ("inshape", "coco-repeat")
+
+
+@click.command("eval")
+@click.option(
+    "--dataset",
+    type=click.Choice([*_WITH_BOXES, "cells", "dots", "single-image", "synthgen", *_GENERATED]),
+    required=True,
+)
+@click.option(
+    "--root", type=PATH, help="Its folder. inshape and coco-repeat are generated, the latter from this COCO folder."
+)
+@click.option("--task", type=click.Choice(["count", "fit", "ablations"]), default="count")
+@click.option("--split", help="[default: test, where the data set has splits]")
+@click.option("--list", "names", type=PATH, help="A text file of the image names to use.")
+@click.option("--limit", type=click.IntRange(min=1), help="Use only this many images, evenly spaced.  [generated: 500]")
+@click.option("--exemplars/--no-exemplars", default=None, help="[default: for data sets with boxes of their own]")
+@click.option("--method", type=click.Choice(["fast", "crops", "average"]), default="fast", help="How --task fit fits.")
+@click.option("--lpips/--no-lpips", default=True, help="LPIPS downloads VGG-16 (530 MB) once.")
+@click.option("--out", type=PATH, help="A folder for each image's figures and picture.")
+@options.granularity
+@options.match
+@click.option(
+    "--descriptor", type=click.Choice(["similarity", "classification"]), help="The head whose features are clustered."
+)
+@options.weights
+@options.fit_preset
+@options.overrides
+@options.overwrite
+def evaluate(
+    dataset: str,
+    root: Path | None,
+    task: str,
+    split: str | None,
+    names: Path | None,
+    limit: int | None,
+    exemplars: bool | None,
+    method: str,
+    lpips: bool,
+    out: Path | None,
+    match: str | None,
+    descriptor: str | None,
+    preset: str,
+    overrides: tuple[str, ...],
+    overwrite: bool,
+    **settings: Any,
+) -> None:
+    """Measure counting or fitting on labelled images, and print the figures as JSON."""
+    require_torch()
+    from tqdm import tqdm
+
+    from synthgen.files import require_empty, write_atomic
+    from synthgen.generator import Generator
+    from synthgen.pictures import save_picture
+    from training.config import load_config
+    from training.evaluation import examples
+
+    if dataset in _GENERATED:
+        labelled = examples.generated(Generator(dataset, split or "test", coco=root), limit or 500)
+    elif root is None:
+        raise InputError(f"--root: is needed for --dataset {dataset}")
+    else:
+        labelled = examples.read(dataset, root, split, names, limit)
+    exemplars = dataset in _WITH_BOXES if exemplars is None else exemplars
+    settings, crops = options.given(settings), load_config(preset, overrides).crops
+    if out and task != "ablations":
+        require_empty(out, overwrite)
+
+    def observe(example: examples.Example, result: Any) -> None:
+        if out:
+            save_picture(out / f"{example.name}.jpg", result.overlay() if task == "count" else result.render())
+
+    shown = tqdm(labelled, unit="image", leave=False, disable=task == "ablations" or None)
+    if task == "count":
+        from training.evaluation.counting import evaluate_counter
+
+        figures = evaluate_counter(
+            shown, exemplars, observe, **settings, **options.given({"match": match, "descriptor": descriptor})
+        )
+    elif task == "fit":
+        from training.evaluation.fitting import evaluate_fits
+
+        figures = evaluate_fits(shown, exemplars, observe, lpips, method=method, crops=crops, **settings)
+    elif out is None:
+        raise InputError("--task ablations: needs --out, where it keeps finished fits' figures")
+    else:
+        from training.evaluation.ablations import run_ablations
+
+        figures = run_ablations(labelled, crops, out, lpips, overwrite, **settings)
+    if out:
+        write_atomic(out / "metrics.json", json.dumps(figures, indent=1))
+    figures.pop("rows", None)
+    click.echo(json.dumps(json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 4)), indent=1))

@@ -1,0 +1,46 @@
+"""`repeats fit`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import training
+from synthgen.errors import InputError
+from training.commands import options
+from training.commands.count import describe_counts
+from training.commands.options import PATH
+
+
+@click.command()
+@click.argument("image", type=PATH)
+@options.boxes
+@click.option("--method", type=click.Choice(["fast", "crops"]), default="fast", help="crops is the paper's procedure.")
+@click.option("--out", type=PATH, required=True, help="The fit folder to write.")
+@options.granularity
+@options.channel
+@options.weights
+@options.fit_preset
+@options.overrides
+@options.overwrite
+def fit(
+    image: Path,
+    boxes: tuple[str, ...],
+    out: Path,
+    preset: str,
+    overrides: tuple[str, ...],
+    overwrite: bool,
+    **settings: Any,
+) -> None:
+    """Take a picture apart into prototypes and editable instances."""
+    from synthgen.files import require_empty
+    from training.config import load_config
+    from training.inputs import parse_boxes
+
+    require_empty(out, overwrite)
+    if image.resolve().is_relative_to(out.resolve()):
+        raise InputError(f"--out {out}: holds the input, which a result could replace; choose another folder")
+    crops = load_config(preset, overrides).crops
+    scene = training.fit(image, parse_boxes(boxes), crops=crops, progress=True, **options.given(settings))
+    scene.save(out, overwrite)
+    click.echo(f"{click.format_filename(out)}: {describe_counts(scene.counts)}")

@@ -1,0 +1,56 @@
+"""`repeats train`."""
+
+from pathlib import Path
+
+import click
+
+from training import require_torch
+from training.commands import options
+from training.commands.options import PATH
+
+_DEFAULT_DATA = {"detector": "datasets/inshape", "decoder": "datasets/coco-repeat"}
+
+
+@click.command()
+@click.argument("kind", metavar="detector|decoder", type=click.Choice(["detector", "decoder"]))
+@click.option(
+    "--data",
+    multiple=True,
+    type=PATH,
+    help="Dataset folders; they take turns.  [default: datasets/inshape, or datasets/coco-repeat]",
+)
+@click.option("--out", type=PATH, default="runs/train", help="The run folder.")
+@click.option("--start", metavar="shipped|RUN|FILE", help="Go on from these weights.")
+@options.preset
+@options.overrides
+@options.overwrite
+def train(
+    kind: str,
+    data: tuple[Path, ...],
+    out: Path,
+    start: str | None,
+    preset: str,
+    overrides: tuple[str, ...],
+    overwrite: bool,
+) -> None:
+    """Train one model on shards. The same command resumes; it also runs under torchrun."""
+    require_torch()
+    from synthgen.dataset import Dataset
+    from synthgen.errors import InputError
+    from training import checkpoints, loop
+    from training.config import load_config
+    from training.job import TRAINERS
+
+    config = load_config(preset, overrides)
+    datasets = [Dataset(folder) for folder in data or [_DEFAULT_DATA[kind]]]
+    origin = checkpoints.locate(None if start == "shipped" else start, kind) if start else None
+    if origin and origin.resolve().parent == out.resolve():
+        raise InputError(f"--out {out}: holds the --start weights, which training would replace; choose another folder")
+    with loop.run_folder(out, [kind] if overwrite else []) as leader:
+        if preset == "paper" and leader:
+            from training.estimate import estimate
+
+            click.echo(estimate(config, [kind]), err=True)
+        header = TRAINERS[kind](getattr(config, kind), datasets, out, origin)
+    if leader:
+        click.echo(f"{out / kind}.safetensors: {header['step']} steps in {header['seconds']:.0f} s")

@@ -1,0 +1,144 @@
+"""SIMCO's own detector: torchvision's Mask R-CNN ResNet50-FPN, with a similarity head on its RoI features."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torchvision.models.detection import MaskRCNN
+from torchvision.models.detection.anchor_utils import AnchorGenerator
+from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
+from torchvision.models.detection.image_list import ImageList
+
+from training.backbones import normalize, pretrained
+from training.config import DetectorConfig
+from training.counter.detections import PATCH, PATCH_REACH, Detections
+from training.counter.network import EMBEDDING
+from training.counter.view import Descriptor, View
+from training.device import autocast, device
+from training.loop import Batch, Losses
+from training.triplet import batch_all_triplet
+
+_PIXELS_PER_PROPOSAL = 200
+_PIXELS_PER_ROI = 512  # while training; a 512 px image then gets Mask R-CNN's usual 512
+_BOX_NOISE = 0.05  # the similarity head learns on boxes about as loose as detected ones
+Maps = dict[str, Tensor]
+
+
+class MaskRcnn(nn.Module):
+    def __init__(self, config: DetectorConfig) -> None:
+        super().__init__()
+        self.config, rois = config, max(config.crop**2 // _PIXELS_PER_ROI, 16)
+        self.rcnn = MaskRCNN(
+            resnet_fpn_backbone(backbone_name="resnet50", weights=None),
+            num_classes=2,
+            rpn_anchor_generator=AnchorGenerator(
+                ((16, 28), (32, 48), (64, 96), (128, 192), (256, 384)), ((0.5, 1, 2),) * 5
+            ),
+            rpn_pre_nms_top_n_train=4 * rois,
+            rpn_post_nms_top_n_train=4 * rois,
+            box_batch_size_per_image=rois,
+            box_detections_per_img=10**9,
+            box_nms_thresh=0.4,
+        )
+        self.similarity = nn.Linear(self.rcnn.roi_heads.box_head.fc7.out_features, EMBEDDING)
+        self.rcnn.backbone.to(memory_format=torch.channels_last)
+
+    def calibrate(self, images: Tensor) -> None:
+        """Prepare an untrained network: load its ResNet, and scale the pyramid's inputs to what `images` give."""
+        body, pyramid = self.rcnn.backbone.body, self.rcnn.backbone.fpn
+        body.load_state_dict(pretrained("resnet50.a1_in1k", num_classes=0).state_dict())
+        with torch.no_grad():
+            for maps, block in zip(body(normalize(images[:4])).values(), pyramid.inner_blocks, strict=True):
+                block[0].weight /= 2 * maps.square().mean().sqrt()
+
+    def maps(self, images: Tensor) -> tuple[ImageList, Maps]:
+        pixels = normalize(images)
+        return ImageList(pixels, [(pixels.shape[2], pixels.shape[3])] * len(pixels)), self.rcnn.backbone(pixels)
+
+    def embed(self, images: ImageList, maps: Maps, boxes: list[Tensor], descriptor: Descriptor) -> Tensor:
+        heads = self.rcnn.roi_heads
+        features = heads.box_head(heads.box_roi_pool(maps, boxes, images.image_sizes))
+        return F.normalize((self.similarity(features) if descriptor == "similarity" else features).float(), dim=1)
+
+
+def rcnn_losses(model: MaskRcnn, batch: Batch) -> Losses:
+    """L_cls + L_box + L_mask + L_sim; the first two include the proposal network's."""
+    images, maps = model.maps(batch["image"])
+    proposals, first = model.rcnn.rpn(images, maps, batch["instances"])
+    second = model.rcnn.roi_heads(maps, proposals, images.image_sizes, batch["instances"])[1]
+    loose = [box + _BOX_NOISE * torch.randn_like(box) * (box[:, 2:] - box[:, :2]).tile(2) for box in batch["embedded"]]
+    embeddings = model.embed(images, maps, loose, "similarity")
+    return {
+        "class": (first["loss_objectness"] + second["loss_classifier"]).float(),
+        "box": (first["loss_rpn_box_reg"] + second["loss_box_reg"]).float(),
+        "mask": second["loss_mask"].float(),
+        "similarity": batch_all_triplet(embeddings, batch["groups"], batch["types"], model.config.margin),
+    }
+
+
+class RcnnView(View):
+    model: MaskRcnn
+    threshold = 0.5
+
+    @cached_property
+    @torch.inference_mode()
+    def _maps(self) -> tuple[ImageList, Maps]:
+        with autocast():
+            return self.model.maps(torch.from_numpy(self.pixels).to(device())[None])
+
+    @cached_property
+    @torch.inference_mode()
+    def _scored(self) -> tuple[Tensor, Tensor]:
+        """Boxes and scores. The number of proposals grows with the area, so that nothing caps the count."""
+        (images, maps), rpn, heads = self._maps, self.model.rcnn.rpn, self.model.rcnn.roi_heads
+        rpn._post_nms_top_n["testing"] = wanted = self.pixels[..., 0].size // _PIXELS_PER_PROPOSAL + 50
+        rpn._pre_nms_top_n["testing"] = 3 * wanted
+        with autocast():
+            proposals = rpn(images, maps)[0]
+            logits, shifts = heads.box_predictor(
+                heads.box_head(heads.box_roi_pool(maps, proposals, images.image_sizes))
+            )
+        boxes, scores, _ = heads.postprocess_detections(logits.float(), shifts.float(), proposals, images.image_sizes)
+        return boxes[0].cpu(), scores[0].cpu()
+
+    def glance(self, threshold: float) -> Detections:
+        boxes, scores = self._scored
+        kept = scores >= threshold
+        return self._detections(boxes[kept], scores[kept], torch.ones(int(kept.sum()), PATCH, PATCH))
+
+    def everything(self) -> Detections:
+        boxes, scores = self._scored
+        kept = scores >= self.threshold
+        return self._detections(boxes[kept], scores[kept], self._masks(boxes[kept]))
+
+    def inside(self, boxes: np.ndarray) -> Detections:
+        local = torch.tensor(self.local(boxes), dtype=torch.float32)
+        return self._detections(local, torch.ones(len(boxes)), self._masks(local))
+
+    @torch.inference_mode()
+    def embed(self, found: Detections, descriptor: Descriptor) -> Detections:
+        boxes = torch.tensor(self.local(found.boxes), dtype=torch.float32, device=device())
+        with autocast():
+            return replace(found, embeddings=self.model.embed(*self._maps, [boxes], descriptor).cpu().numpy())
+
+    @torch.inference_mode()
+    def _masks(self, boxes: Tensor) -> Tensor:
+        """(N, PATCH, PATCH) logits over the boxes' wider windows."""
+        (images, maps), heads = self._maps, self.model.rcnn.roi_heads
+        with autocast():
+            pooled = heads.mask_roi_pool(maps, [boxes.to(device())], images.image_sizes)
+            logits = torch.cat([heads.mask_predictor(heads.mask_head(part))[:, 1:] for part in pooled.split(256)])
+        margin = round(logits.shape[2] * (PATCH_REACH - 1) / 2)
+        return F.interpolate(F.pad(logits.float(), (margin,) * 4, value=-4), (PATCH, PATCH), mode="bilinear")[
+            :, 0
+        ].cpu()
+
+    def _detections(self, boxes: Tensor, scores: Tensor, masks: Tensor) -> Detections:
+        corners, zeros = boxes.numpy(), np.zeros(len(boxes), int)
+        centers, unset = (corners[:, :2] + corners[:, 2:]) / 2, np.zeros((len(boxes), 0))
+        return Detections(centers, corners, scores.numpy(), zeros, zeros, masks.numpy(), unset).moved(
+            1 / self.scale, self.origin
+        )

@@ -1,0 +1,51 @@
+"""The rows of the paper's ablation table, as settings of `--method crops`."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from tqdm import tqdm
+
+from synthgen.errors import InputError
+from synthgen.files import sole_writer, write_atomic
+from synthgen.settings import difference
+from training.config import CropsConfig
+from training.evaluation.examples import Example
+from training.evaluation.fitting import evaluate_fits, summarize_fits
+
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "full model": {},
+    "no appearance head": {"appearance": False},
+    "no sparsity": {"sparsity": 0.0},
+    "direct full-image optimisation": {"pretrained": False, "whole_image": True},
+    "no pretraining": {"pretrained": False},
+    "no crops": {"whole_image": True},
+    "no refinement": {"refine_steps": 0},
+    "exemplar and location losses": {"exemplar_loss": True, "location_loss": True},
+    "uniform scale prior": {"scale_prior": "uniform"},
+}
+
+
+def run_ablations(
+    examples: list[Example], config: CropsConfig, folder: Path, lpips: bool, overwrite: bool, **options: Any
+) -> dict[str, Any]:
+    """Every row on every image. Finished fits are kept in `folder`, so that the same call resumes."""
+    settings = {"crops": config, "lpips": lpips, **{name: str(value) for name, value in options.items()}}
+    path, done = folder / "ablations.json", {}
+    with sole_writer(folder):
+        if path.exists() and not overwrite:
+            try:
+                saved, done = msgspec.json.decode(path.read_bytes(), type=tuple[dict[str, Any], dict[str, Any]])
+            except msgspec.DecodeError as error:
+                raise InputError(f"{path}: is damaged: {error}") from None
+            if found := difference(saved, settings):
+                raise InputError(f"{path}: was made with {found}; choose another --out, or pass --overwrite")
+        for example, name in tqdm(
+            [(example, name) for example in examples for name in ABLATIONS], unit="fit", disable=None
+        ):
+            if example.name not in done.setdefault(name, {}):
+                crops = msgspec.structs.replace(config, **ABLATIONS[name])
+                figures = evaluate_fits([example], True, None, lpips, method="crops", crops=crops, **options)
+                done[name][example.name] = figures["rows"][0]
+                write_atomic(path, msgspec.json.encode([settings, done]))
+    return {name: summarize_fits([done[name][example.name] for example in examples]) for name in ABLATIONS}

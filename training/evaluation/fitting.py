@@ -1,0 +1,88 @@
+"""Judging a fit: the paper's image and exemplar protocols, counts and masks."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from synthgen.pictures import resize
+from training.evaluation import likeness, metrics
+from training.evaluation.examples import Example
+from training.prototype.fitting import fit
+from training.prototype.scene import Scene
+
+_LONGER_SIDE = 256
+_EXEMPLAR_SIDE = 64  # SSIM and LPIPS need more pixels than a small box has
+_CANDIDATES = 6
+
+
+def evaluate_fits(
+    examples: Iterable[Example],
+    exemplars: bool,
+    observe: Callable[[Example, Scene], None] | None = None,
+    lpips: bool = True,
+    **options: Any,
+) -> dict[str, Any]:
+    """Means over the images, and under "rows" the figures of each. `options` go to `fit`."""
+    rows = []
+    for example in examples:
+        image, start = example.load(), time.perf_counter()
+        scene = fit(image, example.exemplars() if exemplars else None, **options)
+        rows.append({"image": example.name, "seconds": time.perf_counter() - start, **judge_fit(example, scene, lpips)})
+        if observe:
+            observe(example, scene)
+    return summarize_fits(rows) | {"rows": rows}
+
+
+def summarize_fits(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    columns = defaultdict(list)
+    for row in rows:
+        for name in sorted(row.keys() - {"image", "true", "predicted", "matched"}):
+            columns[name].append(row[name])
+    means = {name: float(np.mean(values)) for name, values in columns.items()}
+    return {"images": len(rows), **metrics.summarize_counts(rows), **means}
+
+
+def judge_fit(example: Example, scene: Scene, lpips: bool) -> dict[str, Any]:
+    zoom = _LONGER_SIDE / max(scene.photo.shape[:2])
+    size = [max(round(side * zoom), 16) for side in scene.photo.shape[1::-1]]
+    photo, picture = resize(scene.photo, *size), resize(scene.render(), *size)
+    measures = {"psnr": likeness.psnr, "ssim": likeness.ssim} | ({"lpips": likeness.lpips} if lpips else {})
+    row: dict[str, Any] = {"true": sum(kind.count for kind in example.kinds.values()), "predicted": len(scene)}
+    row |= {f"image_{name}": measure(photo, picture) for name, measure in measures.items()}
+    row["flat_psnr"] = likeness.psnr(photo, np.broadcast_to(photo.mean((0, 1)), photo.shape))
+
+    pairs = []
+    for box in (box for kind in example.kinds.values() for box in kind.exemplars):
+        left, top, right, bottom = (
+            np.rint(np.multiply(box, zoom)).astype(int).clip(0, np.subtract(size * 2, [1, 1, 0, 0]))
+        )
+        window = np.s_[top : max(bottom, top + 1), left : max(right, left + 1)]
+        pairs.append((photo[window], resize(element_in(scene, box).render(), *size)[window]))
+    for name, measure in measures.items() if pairs else ():
+        sized = pairs if name == "psnr" else [[resize(part, *[_EXEMPLAR_SIDE] * 2) for part in pair] for pair in pairs]
+        row[f"exemplar_{name}"] = float(np.mean([measure(*pair) for pair in sized]))
+
+    if points := [kind.points for kind in example.kinds.values() if kind.points is not None]:
+        x, y = np.vstack(points).astype(int).clip(0, np.subtract(scene.labels.shape[::-1], 1)).T
+        row["matched"] = len(set(scene.labels[y, x].tolist()) - {0})
+    if example.truth is not None and len(example.truth):
+        overlaps = metrics.mask_iou(example.truth.labels, scene.labels, len(example.truth), len(scene))
+        row["mask_iou"] = float(overlaps.max(1, initial=0).mean())
+    return row
+
+
+def element_in(scene: Scene, box: list[float]) -> Scene:
+    """The scene with only the element whose whole mask has the greatest IoU with `box`."""
+    left, top, right, bottom = (max(round(value), 0) for value in box)
+    nearest = np.linalg.norm(scene.centers - np.reshape(box, (2, 2)).mean(0), axis=1).argsort()[:_CANDIDATES]
+    singles = [replace(scene, elements=scene.elements[[index]], ids=scene.ids[[index]]) for index in nearest]
+
+    def overlap(single: Scene) -> float:
+        inside = single.labels[top:bottom, left:right].sum()
+        return inside / max(single.labels.sum() + (right - left) * (bottom - top) - inside, 1)
+
+    return max(singles, key=overlap, default=scene)

@@ -1,0 +1,76 @@
+"""The `repeats` command, which is also `python -m training.run`."""
+
+from pathlib import Path
+
+import click
+
+from synthgen import console
+from synthgen.errors import InputError
+from training import require_torch
+from training.commands import app, count, edit, evaluate, fit, options, train
+from training.commands.options import PATH
+
+
+@click.group(
+    commands=[count.count, fit.fit, edit.edit, app.app, train.train, evaluate.evaluate],
+    invoke_without_command=True,
+    context_settings=console.CONTEXT,
+)
+@click.option("--inshape", type=PATH, help="[default: datasets/inshape, or a small one generated in RUN/data]")
+@click.option("--coco-repeat", type=PATH, help="[default: datasets/coco-repeat, likewise]")
+@click.option("--counter-mix", type=PATH, help="[default: datasets/counter-mix, likewise]")
+@click.option("--out", type=PATH, metavar="RUN", help="[default: runs/PRESET]")
+@click.option("--eval", "real_sets", multiple=True, metavar="NAME=DIR", help="Also evaluate on this real data set.")
+@options.preset
+@options.overrides
+@options.overwrite
+@click.version_option(package_name="synthgen-vision")
+@click.pass_context
+def cli(
+    context: click.Context,
+    out: Path | None,
+    real_sets: tuple[str, ...],
+    preset: str,
+    overrides: tuple[str, ...],
+    overwrite: bool,
+    **folders: Path | None,
+) -> None:
+    """Count repeated objects, and take pictures apart into prototypes and instances.
+
+    With no command it does the whole job: trains both models, fits, evaluates, and writes RUN/metrics.json and
+    RUN/report.html. The same command resumes an interrupted run.
+    """
+    if command := context.invoked_subcommand:
+        for option in context.command.params:
+            if context.get_parameter_source(option.name or "") == click.core.ParameterSource.COMMANDLINE:
+                raise InputError(f"{option.opts[0]}: is an option of the whole job; those of `{command}` go after it")
+        return
+    require_torch()
+    from training.config import load_config
+    from training.job import Job
+
+    config, out = load_config(preset, overrides), out or Path("runs", preset)
+    if wrong := [text for text in real_sets if "=" not in text]:
+        raise InputError(f"--eval {wrong[0]}: expected NAME=DIR, such as cells=data/cells")
+    real = [(name, Path(folder).expanduser()) for name, _, folder in (text.partition("=") for text in real_sets)]
+    if preset == "paper":
+        from training.estimate import estimate
+
+        click.echo(estimate(config, ["detector", "decoder", "crops"]), err=True)
+    named = {name.replace("_", "-"): folder for name, folder in folders.items()}
+    results = Job(config, out, named, real, lambda line: click.echo(line, err=True)).run(overwrite)
+    for name, row in results["count"].items():
+        click.echo(
+            f"count {name}: MAE {row['mae']:.1f}" + (f", box AP50 {row['box_ap50']:.2f}" if "box_ap50" in row else "")
+        )
+    for name, row in results["fit"].items():
+        click.echo(f"fit {name}: {row['image_psnr']:.1f} dB (a flat colour gives {row['flat_psnr']:.1f})")
+    click.echo(out / "report.html")
+
+
+def main() -> None:
+    console.run(cli)
+
+
+if __name__ == "__main__":
+    main()
