@@ -82,7 +82,9 @@ def _generate(
     from synthgen.writer import write_dataset
 
     start = time.monotonic()
-    settings = load_recipe(base, recipe, [*overrides, *([f"size={size}"] if size else [])])
+    # Photos that the user brings are meant to be seen.
+    shown = ["background.kinds=photo"] if backgrounds and not recipe else []
+    settings = load_recipe(base, recipe, [*shown, *overrides, *([f"size={size}"] if size else [])])
     if coco in SPLITS:
         coco = download_coco(str(coco))
     generator = Generator(settings, split, seed, coco=coco, objects=objects, backgrounds=backgrounds)

@@ -1,10 +1,13 @@
 """Random draws from the ranges, weights and palettes of a recipe."""
 
+import bisect
 import colorsys
 import hashlib
+import itertools
 import math
 from collections.abc import Mapping
-from typing import TypeVar
+from functools import lru_cache
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -49,14 +52,15 @@ def seed(rng: Rng) -> int:
 
 
 def pick(rng: Rng, weights: Mapping[T, float]) -> T:
+    names, totals = _cumulative(tuple(weights.items()))
+    return names[min(bisect.bisect_right(totals, rng.random() * totals[-1]), len(names) - 1)]
+
+
+@lru_cache(1024)
+def _cumulative(weights: tuple[tuple[Any, float], ...]) -> tuple[list[Any], list[float]]:
     # Sorted, so that the order in which a recipe lists its weights changes nothing.
-    names = sorted((name for name in weights if weights[name] > 0), key=str)
-    remaining = rng.random() * sum(weights[name] for name in names)
-    for name in names:
-        remaining -= weights[name]
-        if remaining < 0:
-            break
-    return name
+    ranked = sorted((item for item in weights if item[1] > 0), key=lambda item: str(item[0]))
+    return [name for name, _ in ranked], list(itertools.accumulate(weight for _, weight in ranked))
 
 
 def color(rng: Rng, palette: str) -> Color:

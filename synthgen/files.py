@@ -47,11 +47,16 @@ def sole_writer(folder: Path) -> Iterator[None]:
     except filelock.Timeout:
         raise InputError(f"{folder}: another process is writing to this folder") from None
     try:
-        for leftover in folder.glob(f".{'?' * 32}.partial"):
-            leftover.unlink()
+        _clear_partials(folder)
         yield
     finally:
+        _clear_partials(folder)
         lock.release()
+
+
+def _clear_partials(folder: Path) -> None:
+    for leftover in folder.glob(f".{'?' * 32}.partial"):
+        leftover.unlink(missing_ok=True)
 
 
 def require_empty(folder: Path, overwrite: bool) -> None:

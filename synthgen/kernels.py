@@ -83,7 +83,7 @@ def cast_shadow(
 
 
 @njit(inline="always")
-def _bilinear(source: np.ndarray, at: int, stride: int, channel: int, fu: float, fv: float) -> float:
+def _bilinear(source: np.ndarray, at: int, stride: int, channel: int, fu: f32, fv: f32) -> float:
     top_left, top_right = source[np.uint64(at + channel)], source[np.uint64(at + channel + 8)]
     low_left, low_right = source[np.uint64(at + stride + channel)], source[np.uint64(at + stride + channel + 8)]
     top, low = top_left + fu * (top_right - top_left), low_left + fu * (low_right - low_left)
@@ -127,7 +127,7 @@ def draw(
             alpha = _bilinear(source, at, stride, 4, fu, fv)
             if alpha < f32(0.004):
                 continue
-            owns = alpha >= f32(0.5)
+            owns = bool(alpha >= f32(0.5))
             if owns:
                 x0, y0, x1, y1, area = min(x0, x), min(y0, y), max(x1, x + 1), y + 1, area + 1
             if not (0 <= x < canvas.shape[1] and 0 <= y < canvas.shape[0]):
@@ -183,6 +183,25 @@ def measure(labels: np.ndarray, count: int) -> np.ndarray:
                 stats[label, 2], stats[label, 3] = max(stats[label, 2], x), y + 1
                 stats[label, 4] += x - start
     return stats
+
+
+@_kernel
+def png_rows(labels: np.ndarray) -> np.ndarray:
+    """The scanlines of a panoptic PNG: filter type 2, then each byte less the one above it."""
+    height, width = labels.shape
+    rows, above = np.zeros((height, 1 + 3 * width), np.uint8), np.zeros(width, np.int32)
+    for y in range(height):
+        row = labels[y]
+        rows[y, 0] = 2
+        for start in range(0, width, 32):
+            changed = 0
+            for x in range(np.uint64(start), np.uint64(min(start + 32, width))):
+                changed |= row[x] ^ above[x]
+            for x in range(start, min(start + 32, width) if changed else start):
+                for byte in range(3):
+                    rows[y, 1 + 3 * x + byte] = (row[x] >> 8 * byte) - (above[x] >> 8 * byte)
+        above = row
+    return rows
 
 
 @_kernel

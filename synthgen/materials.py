@@ -58,7 +58,7 @@ def texture(material: str) -> np.ndarray:
 
 def patch(material: str, rng: Rng, height: int, width: int, step: float) -> np.ndarray:
     """A float32 piece of a texture, in standard deviations, `step` texels to a pixel."""
-    x, y = rng.random(2) * TILE
+    x, y = rng.random(2) * (max(TILE - 2 - step * width, 0), max(TILE - 2 - step * height, 0))  # wrapping is slow
     view = np.array([[step, 0, x], [0, step, y]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     grey = cv2.warpAffine(texture(material), view, (width, height), flags=flags, borderMode=cv2.BORDER_WRAP)

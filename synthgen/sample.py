@@ -1,17 +1,16 @@
 """One labelled image, and its form as the three members of a shard."""
 
+import struct
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
 import cv2
+import imagecodecs
 import msgspec
 import numpy as np
 
-_FAST_PNG = [
-    *(cv2.IMWRITE_PNG_COMPRESSION, 1),
-    *(cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_RLE),
-    *(cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP),
-]
+from synthgen.kernels import png_rows
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,12 @@ class Sample:
 
 def encode_labels(labels: np.ndarray) -> bytes:
     """A label map as a COCO panoptic PNG: id = R + 256 G + 65536 B."""
-    rgba = np.ascontiguousarray(labels, "<i4").view(np.uint8).reshape(*labels.shape, 4)
-    return cv2.imencode(".png", cv2.cvtColor(rgba, cv2.COLOR_RGBA2BGR), _FAST_PNG)[1].tobytes()
+    # Put together here because libpng with plain zlib takes longer over a mask than drawing all the objects does.
+    header = struct.pack(">IIBBBBB", labels.shape[1], labels.shape[0], 8, 2, 0, 0, 0)
+    rows = imagecodecs.zlibng_encode(png_rows(np.ascontiguousarray(labels, np.int32)).ravel(), level=2)
+    chunks = (b"IHDR" + header, b"IDAT" + rows, b"IEND")
+    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
 
 
 def decode_labels(png: bytes) -> np.ndarray:

@@ -1,0 +1,64 @@
+import os
+import sys
+from collections import namedtuple
+
+import hypothesis
+import pytest
+from pictures import two_kinds
+
+from synthgen import Generator, console, load_recipe, write_dataset
+
+hypothesis.settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+hypothesis.settings.load_profile("quick")
+
+Outcome = namedtuple("Outcome", "status out err")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["SYNTHGEN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Runs `synthgen ...` or `repeats ...` in this process, in an empty folder. An escaped exception fails the test."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(program, *arguments, status=0):
+        from synthgen.cli import cli as synthgen
+        from training.run import cli as repeats
+
+        monkeypatch.setattr(sys, "argv", [program, *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            console.run({"synthgen": synthgen, "repeats": repeats}[program])
+        outcome = Outcome(stop.value.code, *capsys.readouterr())
+        assert status is None or outcome.status == status, outcome
+        return outcome
+
+    return run
+
+
+@pytest.fixture
+def refused(cli):
+    """Runs a command that must fail with one line, and returns the line."""
+
+    def run(*command):
+        outcome = cli(*command, status=None)
+        errors = [line for line in outcome.err.splitlines() if line.startswith("error: ")]
+        assert outcome.status != 0 and len(errors) == 1, outcome
+        return errors[0]
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def shards(tmp_path_factory):
+    """24 small InShape samples in three shards. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("shards")
+    write_dataset(Generator(load_recipe(overrides=["size=160"])), folder, 24, shard_size=8, workers=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def table():
+    return two_kinds()
