@@ -99,13 +99,13 @@ def card_text(
         f"\nSynthetic {size}x{size} images of repeated objects with exact instance labels, rendered by synthgen.\n",
         *_contact_sheet(shown, picture),
         "## Statistics\n",
-        "| Split | Images | MB | Objects an image | Most | Groups an image | Empty images | Over 10% hidden | Mean box side |",
+        "| Split | Images | MB | Mean objects | Most | Mean groups | Empty images | Over 10% hidden | Mean box side |",
         "|---|---|---|---|---|---|---|---|---|",
         *(_statistics(name, split) for name, split in splits.items()),
         "\nCommonest shapes: " + (", ".join(f"{_text(name)} {count:,}" for name, count in shapes[:12]) or "none") + ".",
         "\n## Fields\n",
-        f"A sample is `KEY.{extension}`, `KEY.mask.png` (id = R + 256 G + 65536 B; 0 is background, object `i` is `i + 1`)",
-        "and `KEY.json`, which holds `width`, `height`, `background` and these parallel lists under `objects`:\n",
+        f"A sample is `KEY.{extension}`, `KEY.mask.png` (id = R + 256 G + 65536 B; 0 is background,",
+        "object `i` is `i + 1`) and `KEY.json`, with `width`, `height`, `background` and these lists under `objects`:\n",
         "| List | Meaning |\n|---|---|",
         *(f"| `{name}` | {meaning} |" for name, (_, _, meaning) in _fields(manifest).items()),
         "\n## Sources and licences\n",
@@ -137,9 +137,9 @@ def _contact_sheet(shown: list[Sample], picture: str) -> list[str]:
 
 def _statistics(name: str, split: Split) -> str:
     tally, images = split.tally, split.written
-    objects = max(tally.objects, 1)
+    objects, megabytes = max(tally.objects, 1), sum(shard.bytes for shard in split.shards) / 1e6
     return (
-        f"| {name} | {images:,} | {sum(shard.bytes for shard in split.shards) / 1e6:,.0f} | {tally.objects / images:.1f} "
+        f"| {name} | {images:,} | {megabytes:,.0f} | {tally.objects / images:.1f} "
         f"| {tally.most_objects} | {tally.groups / images:.1f} | {tally.empty_images:,} "
         f"| {tally.partly_hidden / objects:.0%} | {tally.box_sides / objects:.0f} px |"
     )

@@ -193,7 +193,7 @@ def _write(path: Path, kind: str, root: Path, records: Iterable[Record], scan: _
             raise InputError(f"{root}: no usable {'pictures' if kind == 'backgrounds' else 'cut-outs'}{reasons}")
         # Images are ranked by a hash of their name, those with cut-outs first, so splits can take turns among them.
         has_cutouts = np.isin(np.arange(len(images)), table["image_rank"][table["category"] >= 0])
-        shuffled = np.lexsort(([hashlib.sha256(name.encode()).hexdigest() for name in images], ~has_cutouts))
+        shuffled = np.lexsort((np.array([hashlib.sha256(name.encode()).hexdigest() for name in images]), ~has_cutouts))
         table["image_rank"] = np.argsort(shuffled)[table["image_rank"]]
         summary = Summary(
             kind, root.resolve().name, digest.hexdigest(), cutouts, len(table) - cutouts, licenses, scan.skipped

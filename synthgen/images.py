@@ -57,7 +57,7 @@ def flatten(pixels: np.ndarray) -> np.ndarray:
     if pixels.shape[2] == 4:
         white = Image.new("RGBA", pixels.shape[1::-1], "white")
         pixels = np.asarray(Image.alpha_composite(white, Image.fromarray(pixels)))[..., :3]
-    return np.require(pixels, requirements="CW")
+    return np.require(pixels, requirements=["C", "W"])
 
 
 def to_uint8(pixels: np.ndarray, name: str) -> np.ndarray:

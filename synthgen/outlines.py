@@ -87,9 +87,9 @@ def _pieces(shape: str, extent: tuple[float, float], rng: Rng, pose: Rng) -> lis
         case "box":
             return [Piece(_oval(0, 0, 1, 1, 4 * 15 ** rng.random()))]
         case "rod":
-            body = Piece(_oval(0, 0, 1, 1, uniform(rng, (2.5, 10))))
+            shaft = Piece(_oval(0, 0, 1, 1, uniform(rng, (2.5, 10))))
             tip = uniform(rng, (0.15, 0.5))
-            return [body, Piece(_oval(0, tip - 1, 1.05, tip, 4), accent)] if extent[0] > 0.1 else [body]
+            return [shaft, Piece(_oval(0, tip - 1, 1.05, tip, 4), accent)] if extent[0] > 0.1 else [shaft]
         case "star":
             lobes = 1 + uniform(rng, (0.05, 0.35)) * np.cos(integer(rng, (3, 9)) * _TURN)
             return [Piece(_CIRCLE * lobes[:, None])]
@@ -128,9 +128,9 @@ def _pieces(shape: str, extent: tuple[float, float], rng: Rng, pose: Rng) -> lis
             wings = [Piece(_limb(0, 0, span, width, side * uniform(pose, (0.9, 2.4))), accent) for side in (-1, 1)]
             return [*wings, Piece(_oval(0, 0.05, 0.17, 0.6, 2, pose.normal(0, 0.3)))]
         case "figure":
-            head = uniform(rng, (0.2, 0.4))
-            torso = _oval(0, 0.8 * head, 1, 1 - 0.8 * head, uniform(rng, (2, 3.5)))
-            return [Piece(torso), Piece(_oval(pose.normal(0, 0.12), head - 1, 0.55, head), accent)]
+            skull = uniform(rng, (0.2, 0.4))
+            torso = _oval(0, 0.8 * skull, 1, 1 - 0.8 * skull, uniform(rng, (2, 3.5)))
+            return [Piece(torso), Piece(_oval(pose.normal(0, 0.12), skull - 1, 0.55, skull), accent)]
         case "car":
             panes = [
                 Piece(_oval(0, y + pose.normal(0, 0.05), 0.85, depth, 4), ACCENT)

@@ -34,7 +34,7 @@ def render(scene: Scene, size: int, sources: Sources, amodal_masks: bool = False
         labels = renumbered.take(labels)
     objects = _describe(scene, sources, kept, visible[kept], whole[kept])
     if amodal_masks:
-        objects["amodal_mask"] = [painter.amodal_mask(index) for index in kept]
+        objects["amodal_mask"] = [painter.amodal_mask(index) for index in kept.tolist()]
     uses_photo = scene.backdrop.kind in ("photo", "blurred")
     credit = sources.photo_credit(scene.backdrop.photo) if uses_photo else PROCEDURAL_CREDIT
     background = {"kind": scene.backdrop.kind, "source": credit.source, "license": credit.license}
@@ -90,9 +90,9 @@ class _Painter:
     def amodal_mask(self, index: int) -> str:
         """One instance alone on the canvas, as COCO run-length counts."""
         canvas, alone = np.zeros((self.size, self.size, 3), np.uint8), np.zeros((self.size, self.size), np.int32)
-        placement = *self.center[index], self.inverse[index], self.shade[index]
+        (x, y), inverse, shade = self.center[index], self.inverse[index], self.shade[index]
         pixels, whole = self.sprites[index].pixels, np.zeros(5, np.int64)
-        kernels.draw(canvas, alone, _NO_CONTEST, pixels, *placement, kernels.OVER, 1, whole)
+        kernels.draw(canvas, alone, _NO_CONTEST, pixels, x, y, inverse, shade, kernels.OVER, 1, whole)
         return coco_mask.encode(np.asfortranarray(alone, np.uint8))["counts"].decode()
 
 
@@ -115,7 +115,7 @@ def _describe(
     kind_of, variant_of = instances.kind[kept], instances.variant[kept]
     keys = list(zip(kind_of.tolist(), variant_of.tolist(), strict=True))
     origins = {key: _origin(scene.kinds[key[0]], key[1], sources) for key in set(keys)}
-    type_ids, credits, tints = ([origins[key][column] for key in keys] for column in range(3))
+    credits, tints = [origins[key][1] for key in keys], [origins[key][2] for key in keys]
     extents = np.array([kind.extent for kind in scene.kinds])[kind_of]
     return {
         "bbox": np.hstack([visible[:, :2], visible[:, 2:4] - visible[:, :2]]).tolist(),
@@ -123,7 +123,7 @@ def _describe(
         "center": ((whole[:, :2] + whole[:, 2:4]) / 2).tolist(),
         "visibility": (visible[:, 4] / whole[:, 4]).round(6).tolist(),
         "group": np.unique(kind_of, return_inverse=True)[1].tolist(),
-        "type_id": type_ids,
+        "type_id": [origins[key][0] for key in keys],
         "shape": [scene.kinds[kind].shape for kind, _ in keys],
         "color": np.rint(instances.color[kept] * np.reshape(tints, (-1, 3))).clip(0, 255).astype(int).tolist(),
         "scale": (np.linalg.norm(instances.matrix[kept], axis=1) * extents).max(1).round(5).tolist(),

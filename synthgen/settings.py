@@ -61,7 +61,8 @@ def assign(settings: S, assignments: Iterable[str]) -> S:
 
 def difference(old: Any, new: Any) -> str | None:
     """The first setting in which two nested tables differ, as `key = old, not new`."""
-    return _difference(*(msgspec.json.decode(msgspec.json.encode(table)) for table in (old, new)), "")
+    old, new = msgspec.json.decode(msgspec.json.encode([old, new]))
+    return _difference(old, new, "")
 
 
 def _difference(old: Any, new: Any, path: str) -> str | None:

@@ -30,7 +30,7 @@ def verify_dataset(folder: Path, progress: bool = False) -> tuple[int, list[str]
     problems += [f"{folder / name}: is not in the manifest" for name in sorted(strays) if name[0] != "."]
     pool = ThreadPoolExecutor(available_cores())  # decoding and hashing release the interpreter lock
     try:
-        checks = pool.map(lambda item: next(_shard_faults(folder, *item, manifest.recipe.size), None), shards)
+        checks = pool.map(lambda item: next(_shard_faults(folder, manifest.recipe.size, *item), None), shards)
         faults = list(tqdm(checks, total=len(shards), unit="shard", disable=None if progress else True))
     finally:
         pool.shutdown(cancel_futures=True)
@@ -38,7 +38,7 @@ def verify_dataset(folder: Path, progress: bool = False) -> tuple[int, list[str]
     return sum(shard.count for _, shard in shards), problems
 
 
-def _shard_faults(folder: Path, split: str, shard: Shard, size: int) -> Iterator[str]:
+def _shard_faults(folder: Path, size: int, split: str, shard: Shard) -> Iterator[str]:
     path = folder / shard.name
     if not path.is_file():
         yield "is missing"

@@ -48,7 +48,9 @@ def coco_folder(root, images=12, edit=None):
     for index in range(images):
         picture = cv2.fillPoly(np.full((90, 120, 3), (255, 0, 255), np.uint8), [corners], (0, 160, 0))
         Image.fromarray(picture).save(root / "val2017" / f"{index}.jpg", quality=98, subsampling=0)
-        content["images"].append({"id": index, "file_name": f"{index}.jpg", "width": 120, "height": 90, "license": index % 2})
+        content["images"].append(
+            {"id": index, "file_name": f"{index}.jpg", "width": 120, "height": 90, "license": index % 2}
+        )
         outline = {"segmentation": [(corners + 0.5).ravel().tolist()], "bbox": [15, 20, 81, 51]}
         content["annotations"].append({"id": index + 1, "image_id": index, "category_id": 7, **outline})
     if edit:

@@ -38,8 +38,9 @@ def test_a_written_recipe_gives_the_same_scenes_over_any_base(name, tmp_path):
         assert fingerprint(map(read.scene, range(5))) == fingerprint(map(original.scene, range(5)))
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "datasets").glob("*.toml")), ids=lambda path: path.stem)
-def test_published_recipes_still_give_their_scenes(path):
+@pytest.mark.parametrize("name", ["inshape", "coco-repeat", "counter-mix"])
+def test_published_recipes_still_give_their_scenes(name):
+    path = ROOT / "datasets" / f"{name}.toml"
     published = tomllib.loads(path.read_text())["published"]
     generator = Generator(load_recipe(file=path), seed=published["seed"])
     assert fingerprint(map(generator.scene, range(published["fingerprinted"]))) == published["offline_fingerprint"]
@@ -72,4 +73,9 @@ def test_the_paper_preset_holds_the_published_numbers():
     assert decoder.schedule.steps * decoder.uniform_share == 500_000 == decoder.schedule.steps / 2
     assert (crops.steps, crops.batch, crops.warmup, crops.rate) == ((100, 500, 2500), 64, 500, 1e-3)
     assert (crops.sparsity, crops.least_gain, crops.most_overlap) == (1e-3, 1e-5, 0.1)
-    assert (crops.refine_steps, crops.refine_rate, crops.exemplar_loss, crops.location_loss) == (200, 1e-4, False, False)
+    assert (crops.refine_steps, crops.refine_rate, crops.exemplar_loss, crops.location_loss) == (
+        200,
+        1e-4,
+        False,
+        False,
+    )

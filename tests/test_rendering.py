@@ -54,7 +54,9 @@ def test_pixels_have_the_labelled_colour_inside_masks_and_the_background_outside
     assert checked > 5
 
 
-@pytest.mark.parametrize(("shape", "corners"), [("triangle", 3), ("rectangle", 4), ("diamond", 4), ("pentagon", 5), ("hexagon", 6)])
+@pytest.mark.parametrize(
+    ("shape", "corners"), [("triangle", 3), ("rectangle", 4), ("diamond", 4), ("pentagon", 5), ("hexagon", 6)]
+)
 def test_a_shape_has_its_corners(shape, corners):
     sample = generator(f"objects.shapes={shape}", "objects.scale=0.2", "layout.count=4", "layout.overlap=0")[0]
     whole = (sample.labels == np.argmax(sample.objects["visibility"]) + 1).astype(np.uint8)
@@ -81,7 +83,9 @@ def test_inshape_stays_within_the_papers_definition():
     assert {shape for sample in samples for shape in sample.objects["shape"]} == set(typing.get_args(Shape))
     assert 0.05 <= scales.min() < 0.06 and 0.18 < scales.max() <= 0.2
     for objects in (sample.objects for sample in samples):
-        types = set(zip(objects["group"], objects["type_id"], objects["shape"], map(tuple, objects["color"]), strict=True))
+        types = set(
+            zip(objects["group"], objects["type_id"], objects["shape"], map(tuple, objects["color"]), strict=True)
+        )
         assert len(types) == len(set(objects["group"])) >= 2
 
 
@@ -95,7 +99,9 @@ def test_amodal_masks_agree_with_visibility_and_the_amodal_box():
         assert whole[sample.labels == index + 1].all()
         if min(x, y) >= 0 and max(x + width, y + height) <= 200:
             assert cv2.boundingRect(whole.astype(np.uint8)) == (x, y, width, height)
-            assert (sample.labels == index + 1).sum() / whole.sum() == pytest.approx(objects["visibility"][index], abs=1e-5)
+            assert (sample.labels == index + 1).sum() / whole.sum() == pytest.approx(
+                objects["visibility"][index], abs=1e-5
+            )
 
 
 @pytest.mark.parametrize("pattern", typing.get_args(Pattern))
@@ -106,7 +112,9 @@ def test_every_layout_places_the_objects_asked_for(pattern):
 
 def test_from_no_object_to_two_thousand():
     assert not generator("layout.count=0")[0].labels.any()
-    crowd = generator("layout.count=2000", "objects.scale=0.012", "objects.scale_limits=0.012", "layout.patterns=poisson")
+    crowd = generator(
+        "layout.count=2000", "objects.scale=0.012", "objects.scale_limits=0.012", "layout.patterns=poisson"
+    )
     assert len(crowd[0]) == 2000
 
 
@@ -118,7 +126,9 @@ def test_glowing_objects_add_up_where_they_overlap():
     assert two - one == pytest.approx(one - none, abs=4) and one - none > 10
 
 
-@pytest.mark.parametrize("setting", ["look.shadow", "look.relief", "look.texture", "camera.blur", "camera.noise", "camera.vignette"])
+@pytest.mark.parametrize(
+    "setting", ["look.shadow", "look.relief", "look.texture", "camera.blur", "camera.noise", "camera.vignette"]
+)
 def test_an_effect_changes_pixels_and_no_label(setting):
     plain, changed = generator(*BARE)[0], generator(*BARE, f"{setting}=0.9")[0]
     assert (plain.labels == changed.labels).all() and (plain.image != changed.image).mean() > 0.01

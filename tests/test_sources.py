@@ -8,8 +8,8 @@ import zipfile
 
 import numpy as np
 import pytest
-from PIL import Image
 from pictures import OPEN, coco_folder
+from PIL import Image
 from pycocotools import mask as coco_mask
 
 from synthgen import Dataset, Generator, load_recipe
@@ -106,7 +106,19 @@ def test_own_objects_on_own_backgrounds(cli, refused, tmp_path):
     cutout[10:50, 20:40] = 0, 160, 0, 255
     Image.fromarray(cutout).save(tmp_path / "objects" / "<b>pea.png")
     Image.new("RGB", (80, 60), (10, 20, 250)).save(tmp_path / "photos" / "sky.png")
-    cli("synthgen", "coco-repeat", *SMALL, "--objects", "objects", "--backgrounds", "photos", "--set", "lossless=true", "--out", "d")
+    cli(
+        "synthgen",
+        "coco-repeat",
+        *SMALL,
+        "--objects",
+        "objects",
+        "--backgrounds",
+        "photos",
+        "--set",
+        "lossless=true",
+        "--out",
+        "d",
+    )
     for sample in Dataset(tmp_path / "d"):
         assert is_green(sample) and sample.background["source"] == "sky.png"
         assert np.median(sample.image[sample.labels == 0], axis=0).tolist() == [10, 20, 250]

@@ -54,7 +54,9 @@ class Job:
         with loop.run_folder(self.out, TRAINERS if overwrite else ()):
             with self._stage("data"):
                 needed = dict.fromkeys(["inshape", "coco-repeat", *self.config.job.detector_data])
-                data = {name: found[name] if name in found else self._dataset(name, overwrite) for name in needed}
+                data: dict[str, Dataset] = {
+                    name: found[name] if name in found else self._dataset(name, overwrite) for name in needed
+                }
             self._train("detector", [data[name] for name in self.config.job.detector_data])
             self._train("decoder", [data["coco-repeat"]])
             self._evaluate(data, real)

@@ -90,9 +90,9 @@ def create_app(weights: Path | None = None) -> flask.Flask:
     @app.post("/photos/<key>/<any(regroup, pick, correct, remove):action>")
     def change(key: str, action: str) -> dict[str, Any]:
         asked = msgspec.json.decode(flask.request.data, type=_Request)
-        arguments = {"regroup": [asked.granularity], "remove": [asked.group]}.get(action, [asked.x, asked.y])
+        arguments: dict[str, list[float]] = {"regroup": [asked.granularity], "remove": [asked.group]}
         with lock:
-            getattr(workspace(key), action)(*arguments)
+            getattr(workspace(key), action)(*arguments.get(action, [asked.x, asked.y]))
             return workspace(key).state()
 
     @app.post("/photos/<key>/fit")

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 PATH = click.Path(path_type=Path)
+_PRESETS = click.Choice(["quick", "standard", "paper", "tune"])
 
 
 class Number(click.FloatRange):
@@ -32,10 +33,10 @@ match = click.option(
     type=click.Choice(["template", "seeds"]),
     help="Show the exemplars to the detector, or use them as SIMCO's cluster seeds.  [default: template]",
 )
-preset = click.option("--preset", type=click.Choice(["quick", "standard", "paper"]), default="quick")
+preset = click.option("--preset", type=_PRESETS, default="quick")
 fit_preset = click.option(
     "--preset",
-    type=click.Choice(["quick", "standard", "paper"]),
+    type=_PRESETS,
     default="standard",
     help="Settings of --method crops.",
 )

@@ -102,7 +102,8 @@ class CenterView(View):
         for (left, top), (right, bottom) in zip(lows, highs, strict=True):
             row, column = divmod(int(maps[HEAT, top : bottom + 1, left : right + 1].argmax()), right + 1 - left)
             cells.append((top + row, left + column))
-        return self._read(maps, *torch.tensor(cells).T, 0).moved(1 / self.scale, self.origin)
+        rows, columns = torch.tensor(cells).T
+        return self._read(maps, rows, columns, 0).moved(1 / self.scale, self.origin)
 
     def _read(self, maps: Tensor, rows: Tensor, columns: Tensor, kind: int) -> Detections:
         """The objects that these cells describe, in the view's pixels."""

@@ -1,6 +1,7 @@
 """Detected objects as parallel arrays, with a small soft mask each."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -38,7 +39,7 @@ class Detections:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, which: np.ndarray | slice) -> "Detections":
+    def __getitem__(self, which: Any) -> "Detections":
         return Detections(*(getattr(self, field.name)[which] for field in fields(self)))
 
     @property

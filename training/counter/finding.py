@@ -13,9 +13,11 @@ from training.counter.detections import Detections
 from training.counter.model import Model, make_view
 from training.counter.network import Template
 from training.counter.scale import MAX_ZOOM, find_size
-from training.counter.view import Descriptor, View, tiles
+from training.counter.view import Descriptor, View, Window, tiles
 
 _SIZE = 38.0  # pixels across at which the network is shown the objects
+_HINT, _TINY, _TINY_SHARE = 0.25, 22, 0.1  # so many faint detections of so few pixels call for a closer look
+_SMALL = 28  # objects of fewer pixels are taken from that closer look
 _BLOCK, _BLOCK_MARGIN = 1920, 96  # in the network's pixels; a block's features are held at once
 _SHARED_ZOOM = 0.75, 1.3  # a view whose zoom is within these factors of the wanted one is used as it is
 
@@ -42,7 +44,7 @@ class Finder:
             size, self._views = find_size(self.model, self.image)
         if not size:
             return Detections.empty()
-        return self._scan(self._zoom_for(size), lambda view: view.everything())
+        return self._scan(self._zoom_for(size), self._at_two_scales)
 
     def prompts(self, exemplars: list[np.ndarray]) -> list[Prompt]:
         """A prompt for each (E, 4) array of boxes."""
@@ -69,6 +71,32 @@ class Finder:
         view = self._view_of(box[None], self._zoom_for(box_size(box[None])))
         return view.embed(view.inside(box[None]), self.descriptor)
 
+    def _at_two_scales(self, view: View) -> Detections:
+        """Where many objects are too small for this zoom, such as far ones or a second kind, look twice as closely."""
+        found = view.everything()
+        hints = view.glance(_HINT)
+        tiny = hints[hints.sizes * view.zoom < _TINY]
+        if len(tiny) < max(3, _TINY_SHARE * len(found)) or 2 * view.zoom > MAX_ZOOM:
+            return found
+        margin = _SIZE / view.zoom
+        around = np.concatenate([tiny.centers.min(0) - margin, tiny.centers.max(0) + margin])
+        window = self._clipped(around)
+        if np.subtract(window[2:], window[:2]).prod() * (2 * view.zoom) ** 2 > _BLOCK**2:
+            return found
+        closer = make_view(self.model, self.image, 2 * view.zoom, window).everything()
+        closer = closer[closer.sizes * view.zoom < _SMALL]
+        large = found[found.sizes * view.zoom >= _SMALL]
+        # What lies within a large object is a part of it.
+        owners = large.moved(view.scale, -view.origin * view.scale).paint(*view.pixels.shape[:2])
+        x, y = ((closer.centers - view.origin) * view.scale).astype(int).clip(0, np.subtract(owners.shape[::-1], 1)).T
+        closer = closer[owners[y, x] == 0]
+        both = Detections.join([replace(part, origins=np.full(len(part), n)) for n, part in enumerate((found, closer))])
+        return both.distinct(across_origins=True, rank=both.scores + both.origins)
+
+    def _clipped(self, box: np.ndarray) -> Window:
+        left, top, right, bottom = box.clip(0, self.image.shape[1::-1] * 2).astype(int).tolist()
+        return left, top, right, bottom
+
     def _zoom_for(self, size: float, *known: float) -> float:
         wanted = min(_SIZE / size, MAX_ZOOM)
         zooms = [*known, *(view.zoom for view in self._views)]
@@ -86,25 +114,21 @@ class Finder:
         """The whole image or, if that is too large, the surroundings of the first box."""
         if not self._is_large(zoom):
             return self._whole(zoom)
-        around = boxes[0] + np.array([-1, -1, 1, 1]) * 192 / zoom
-        left, top, right, bottom = around.clip(0, self.image.shape[1::-1] * 2).astype(int).tolist()
-        return make_view(self.model, self.image, zoom, (left, top, right, bottom))
+        return make_view(self.model, self.image, zoom, self._clipped(boxes[0] + np.array([-1, -1, 1, 1]) * 192 / zoom))
 
     def _scan(self, zoom: float, detect: Callable[[View], Detections]) -> Detections:
         if not self._is_large(zoom):
             view = self._whole(zoom)
             return view.embed(detect(view), self.descriptor)
         parts, slack = [], 6 / zoom
-        for core, window in tiles(*self.image.shape[1::-1], round(_BLOCK / zoom), round(_BLOCK_MARGIN / zoom)):
+        for core, window in tiles(
+            self.image.shape[1], self.image.shape[0], round(_BLOCK / zoom), round(_BLOCK_MARGIN / zoom)
+        ):
             view = make_view(self.model, self.image, zoom, window)
             found = view.embed(detect(view), self.descriptor)
             # Both blocks report an object that lies on their seam, since they may disagree on which side it is.
-            parts.append(
-                found[
-                    ((found.centers > np.subtract(core[:2], slack)) & (found.centers < np.add(core[2:], slack))).all(1)
-                ]
-            )
-            parts[-1] = replace(parts[-1], origins=np.full(len(parts[-1]), len(parts)))
+            mine = np.all((found.centers > np.subtract(core[:2], slack)) & (found.centers < np.add(core[2:], slack)), 1)
+            parts.append(replace(found, origins=np.full(len(found), len(parts)))[mine])
         return Detections.join(parts).distinct(across_origins=True)
 
 

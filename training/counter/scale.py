@@ -73,7 +73,7 @@ def _busiest(image: np.ndarray, side: int) -> list[Window]:
     tall, wide = (max(min(round(side / step), limit), 1) for limit in detail.shape)
     table = cv2.integral(detail)
     totals = table[tall:, wide:] + table[:-tall, :-wide] - table[tall:, :-wide] - table[:-tall, wide:]
-    chosen = []
+    chosen: list[Window] = []
     while len(chosen) < _PROBES and totals.max() > -1:
         row, column = divmod(int(totals.argmax()), totals.shape[1])
         totals[max(row - tall + 1, 0) : row + tall, max(column - wide + 1, 0) : column + wide] = -1

@@ -31,7 +31,8 @@ def run_ablations(
 ) -> dict[str, Any]:
     """Every row on every image. Finished fits are kept in `folder`, so that the same call resumes."""
     settings = {"crops": config, "lpips": lpips, **{name: str(value) for name, value in options.items()}}
-    path, done = folder / "ablations.json", {}
+    path = folder / "ablations.json"
+    done: dict[str, Any] = {}
     with sole_writer(folder):
         if path.exists() and not overwrite:
             try:

@@ -24,7 +24,7 @@ def evaluate_counter(
 ) -> dict[str, Any]:
     """Summary figures, and under "rows" those of each image and kind. `options` go to `count`.
 
-    With no exemplars, the most prominent group is judged against the commonest kind, and the total against all kinds.
+    With no exemplars, an image of one kind is judged by the most prominent group, and any other by its total.
     """
     rows: list[Row] = []
     totals, seconds, rand_indices, precision = [], [], [], metrics.AveragePrecision()
@@ -33,9 +33,16 @@ def evaluate_counter(
         start = time.perf_counter()
         found = count(image, boxes, **options)
         seconds.append(time.perf_counter() - start)
-        largest = max(example.kinds.values(), key=lambda kind: kind.count, default=Kind(0))
-        judged = example.kinds if boxes else {next(iter(found.counts), ""): largest}
-        rows += [{"image": example.name, **_row(found, name, kind)} for name, kind in judged.items()]
+        groups = np.array(found.groups, object)
+        if boxes:
+            judged = [(name, groups == name, kind) for name, kind in example.kinds.items()]
+        elif len(example.kinds) == 1:
+            judged = [(name, found.detections.kinds == 0, kind) for name, kind in example.kinds.items()]
+        else:
+            judged = [("all", np.ones(found.total, bool), _together(list(example.kinds.values())))]
+        rows += [
+            {"image": example.name, "kind": name, **_row(found.boxes[which], kind)} for name, which, kind in judged
+        ]
         totals.append((found.total, sum(kind.count for kind in example.kinds.values())))
         if example.truth is not None:
             true_boxes = np.reshape(example.truth.objects["bbox"], (-1, 4))
@@ -44,7 +51,11 @@ def evaluate_counter(
             rand_indices.append(_rand_index(example.truth, found))
         if observe:
             observe(example, found)
-    summary = {"images": len(totals), **metrics.summarize_counts(rows), "seconds": float(np.median(seconds))}
+    summary: dict[str, Any] = {
+        "images": len(totals),
+        **metrics.summarize_counts(rows),
+        "seconds": float(np.median(seconds)),
+    }
     summary["total"] = metrics.count_errors(*np.transpose(totals).tolist())
     if rand_indices:
         summary["box_ap50"], summary["mask_ap50"] = precision.at_half_iou("bbox"), precision.at_half_iou("segm")
@@ -52,9 +63,13 @@ def evaluate_counter(
     return summary | {"rows": rows}
 
 
-def _row(found: Count, name: str, kind: Kind) -> Row:
-    boxes = found.boxes[np.array([group == name for group in found.groups], bool)]
-    row: Row = {"group": name, "true": kind.count, "predicted": len(boxes)}
+def _together(kinds: list[Kind]) -> Kind:
+    points = np.vstack([np.zeros((0, 2)), *(kind.points for kind in kinds if kind.points is not None)])
+    return Kind(len(points), points)
+
+
+def _row(boxes: np.ndarray, kind: Kind) -> Row:
+    row: Row = {"true": kind.count, "predicted": len(boxes)}
     if kind.points is not None:
         areas = [(x1 - x0) * (y1 - y0) for x0, y0, x1, y1 in kind.exemplars] or [np.inf]
         row["matched"] = metrics.boxes_on_points(boxes, kind.points, _LARGEST_BOX * float(np.mean(areas)))

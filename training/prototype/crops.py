@@ -144,10 +144,9 @@ def _refine(
         for part in (start.center, start.inverse, start.color, start.appearance, color)
     ]
     shift, warp, tint, slide, shade = free
-    optimizer = torch.optim.Adam(
-        [{"params": free}, {"params": model.generator.parameters(), "lr": min(config.rate, config.refine_rate)}],
-        config.refine_rate,
-        eps=1e-10,
+    optimizer = torch.optim.Adam(free, config.refine_rate, eps=1e-10)
+    optimizer.add_param_group(
+        {"params": list(model.generator.parameters()), "lr": min(config.rate, config.refine_rate)}
     )
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min(1, 3 - 3 * step / max(config.refine_steps, 1))

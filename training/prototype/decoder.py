@@ -1,4 +1,4 @@
-"""The paper's network: queries read frozen features, heads turn them into elements, and a generator draws the prototype."""
+"""The paper's network: queries read frozen features, heads make elements of them, a generator draws the prototype."""
 
 import math
 from pathlib import Path

@@ -112,7 +112,7 @@ class Raster:
     def render(
         self, prototypes: list[Tensor], elements: Elements, background: Tensor, tags: Tensor | None = None
     ) -> Tensor:
-        """The elements over (B, C, H, W). Channels past the third composite `tags`, (N, C - 3), one value an element."""
+        """The elements over (B, C, H, W). Channels past the third composite the elements' (N, C - 3) `tags`."""
         if not self.layers:
             return background
         values, alpha = self.fragments(prototypes, elements)

@@ -21,7 +21,7 @@ _MOST_RETRIED = 120
 def usual_frame(elements: Elements) -> Tensor:
     """The (2, 2) median shape and size of the elements' frames, without their rotation."""
     frames = torch.linalg.inv(elements.inverse)
-    left, stretch, right = torch.linalg.svd(frames)
+    _, stretch, right = torch.linalg.svd(frames)
     shapes = right.mT * stretch[:, None] @ right
     size = stretch.prod(1).sqrt()
     shape = (shapes / size[:, None, None]).mean(0)

@@ -21,8 +21,10 @@ from training.prototype.search import usual_frame
 from training.tables import csv_text
 
 FORMAT_VERSION = 1
-_Pair, _Row = tuple[float, float], tuple[float, float, float, float]
-_Whole, _Byte = Annotated[int, msgspec.Meta(ge=0)], Annotated[int, msgspec.Meta(ge=0, le=255)]
+_Pair = tuple[float, float]
+_Row = tuple[float, float, float, float]
+_Whole = Annotated[int, msgspec.Meta(ge=0)]
+_Byte = Annotated[int, msgspec.Meta(ge=0, le=255)]
 _CUTOUTS = 8  # most appearances of a prototype that `synthgen coco-repeat --objects` gets
 
 
@@ -55,7 +57,7 @@ def save_scene(scene: Scene, folder: Path, overwrite: bool = False) -> None:
             for stale in folder.glob(pattern):
                 stale.unlink()
         for index, knots in enumerate(scene.prototypes):
-            strip = np.hstack((knots * 255).round().byte().permute(0, 2, 3, 1).numpy())
+            strip = (knots * 255).round().byte().permute(2, 0, 3, 1).flatten(1, 2).numpy()
             save_picture(folder / "prototypes" / f"{index + 1}-strip.png", strip)
             save_picture(folder / "prototypes" / f"{index + 1}.png", portrait(scene, index, 0.5))
             for number, appearance in enumerate(np.linspace(0, 1, min(len(knots), _CUTOUTS))):
