@@ -14,6 +14,7 @@ from training.prototype.elements import Elements, rotation
 _TURNS = 24
 _COARSE = 20  # side of the patches that are compared
 _REACH = 3.0  # of those patches, in standard deviations of the mask
+_ELONGATION = 5.0
 _MOST_KNOTS, _ELEMENTS_PER_KNOT = 12, 3
 
 
@@ -88,6 +89,9 @@ def _turns(target: Tensor, labels: Tensor, ids: Tensor, center: Tensor, frame: T
     grids = F.affine_grid(F.pad(turns, (0, 1)), [len(turns), 1, _COARSE, _COARSE], align_corners=False)
     turned = F.grid_sample(patches, grids.flatten(0, 1).expand(len(ids), -1, -1, -1), align_corners=False)
     turned = turned.unflatten(2, (len(turns), -1)).transpose(1, 2).flatten(2)
+    # The frames hide elongation from the patches, so it is compared beside them.
+    shapes = turns.mT @ (frame / frame.det().sqrt()[:, None, None])[:, None] @ turns
+    turned = torch.cat([turned, _ELONGATION * shapes.flatten(2)], 2)
     energy, everyone = turned.square().sum(2), torch.arange(len(ids))
 
     def closest(template: Tensor) -> tuple[Tensor, Tensor]:

@@ -14,7 +14,7 @@ from training.counter.regions import Regions
 from training.counter.result import Count
 from training.prototype.alignment import align
 from training.prototype.elements import SIDE, Elements
-from training.prototype.inpainting import fill_smoothly
+from training.prototype.ground import separate_ground
 from training.prototype.layering import restack
 from training.prototype.losses import reconstruction_loss
 from training.prototype.renderer import Raster
@@ -26,6 +26,8 @@ _OBJECT_PIXELS = 60_000  # the budget that picks a size between those
 _MOST_PIXELS = 3_000_000
 _STEPS = 40, 40, 110
 _MASK_WEIGHT = 0.012
+_TEXELS = 1.25  # across a prototype, for each pixel across an object
+_MIXING, _GRAIN, _RAGGED, _HAZE, _DRIFT = 1e-3, 0.02, 0.02, 0.025, 0.015  # weights of the priors
 _REPLAN = 8  # steps between rasters
 
 
@@ -54,15 +56,14 @@ class _Problem:
         self.zoom, self.size = (width / image.shape[1], height / image.shape[0]), size * zoom
         pixels = resize(image, width, height)
         labels = objects.moved(np.array(self.zoom), np.zeros(2)).paint(height, width)
-        covered = cv2.dilate((labels > 0).view(np.uint8), np.ones((3, 3), np.uint8))
         # Against the true local background, an element gains nothing by painting it.
-        backdrop = cv2.GaussianBlur(fill_smoothly(pixels, covered), (0, 0), self.size / 8)
+        backdrop, labels = separate_ground(pixels, labels, self.size)
         self.target, self.background = (
             torch.from_numpy(part).permute(2, 0, 1)[None] / 255 for part in (pixels, backdrop)
         )
         self.labels, self.scores = torch.from_numpy(labels), np.append(0, objects.scores)
 
-        regions, side = Regions(labels, pixels, len(objects)), int(np.clip(1.35 * self.size, 20, SIDE))
+        regions, side = Regions(labels, pixels, len(objects)), int(np.clip(_TEXELS * self.size, 20, SIDE))
         groups = [np.flatnonzero(objects.kinds == kind) for kind in np.unique(objects.kinds)]
         aligned = [align(self.target, self.labels, regions, members, side) for members in groups]
         self.prototypes = [knots for knots, _ in aligned]
@@ -116,7 +117,8 @@ class _Problem:
         behind = F.pad(self.background, (0, 0, 0, 0, 0, 3))
         wanted_tags = self.tags[self.labels].permute(2, 0, 1)[None]
         share = self.size**2 / self.labels.numel()  # of the picture, for one element; it scales the priors
-        neighbours = (owner[1:] == owner[:-1])[:, None, None, None]
+        users = (torch.bincount(start.prototype, minlength=len(counts)) / torch.tensor(counts))[owner]
+        allowed = torch.cat([_support(part).expand_as(part) for part in self.prototypes])
         for step in range(steps + 1):
             current = knots + shared[owner] + own
             prototypes = list(current.split(counts))
@@ -135,16 +137,31 @@ class _Problem:
             loss = reconstruction_loss(picture, self.target) + _MASK_WEIGHT * 3 * F.mse_loss(tags, wanted_tags)
             strain = warp + warp.mT
             mixing = elements.color[..., :3] * (1 - torch.eye(3))
-            prior = 5e-4 * strain.square().sum() + 1e-4 * mixing.square().sum()
-            prior = prior + 2e-3 * (current.diff(dim=0).square() * neighbours).mean((2, 3)).sum(0) @ torch.tensor(
-                [0.05, 0.05, 0.05, 1]
-            )
+            prior = 5e-4 * strain.square().sum() + _MIXING * mixing.square().sum() + _untidiness(current, owner, users)
             optimizer.zero_grad()
             (loss + share * prior).backward()
             optimizer.step()
             schedule.step()
             with torch.no_grad():
-                own.copy_((knots + shared[owner] + own).clamp(0, 1) - knots - shared[owner])
+                own.copy_((knots + shared[owner] + own).clamp(0, 1) * allowed - knots - shared[owner])
                 slide.copy_((start.appearance + slide).clamp(0, 1) - start.appearance)
                 warp.clamp_(-0.35, 0.35)
         self.prototypes, self.elements = [part.detach() for part in prototypes], elements.detached()
+
+
+def _support(knots: Tensor) -> Tensor:
+    """(4, S, S): 0 where opacity may not grow, which is away from the kind's outline and on the frame's edge."""
+    alpha, reach = knots[:, 3].mean(0), max(round(0.08 * knots.shape[2]), 1)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1,) * 2)
+    near = torch.from_numpy(cv2.dilate((alpha >= 0.3 * alpha.max()).byte().numpy(), disc))
+    return F.pad(F.pad(near[None, 1:-1, 1:-1].float(), (1,) * 4), (0, 0, 0, 0, 3, 0), value=1)
+
+
+def _untidiness(knots: Tensor, owner: Tensor, users: Tensor) -> Tensor:
+    """Grain, a ragged or hazy outline, and change from knot to knot. `users` is each knot's number of elements."""
+    bends = sum(knots.diff(2, axis).square().mean((2, 3)) for axis in (2, 3))
+    alpha = knots[:, 3]
+    haze = (alpha * (1 - alpha)).mean((1, 2))
+    drift = knots.diff(dim=0).square().mean((2, 3)) @ knots.new_tensor([0.05, 0.05, 0.05, 1]) * (owner.diff() == 0)
+    each = bends @ knots.new_tensor([_GRAIN / 3] * 3 + [_RAGGED]) + _HAZE * haze + _DRIFT * F.pad(drift, (0, 1))
+    return (each * users.sqrt()).sum()

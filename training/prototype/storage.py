@@ -122,7 +122,7 @@ def portrait(scene: Scene, index: int, appearance: float) -> np.ndarray:
     )
     one.appearance[0] = appearance
     if len(members):
-        one.color[0] = members.color[(members.appearance - appearance).abs().argmin()]
+        one.color[0] = members.color[(members.appearance - appearance).abs().argsort()[:3]].mean(0)
     layer = Raster(one, SIDE, SIDE).render(scene.prototypes, one, torch.zeros(1, 4, SIDE, SIDE), torch.ones(1, 1))[0]
     layer[:3] /= layer[3].clamp(min=1e-4)
     return np.ascontiguousarray((layer.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).numpy())
