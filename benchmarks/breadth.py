@@ -12,7 +12,9 @@ from measuring import REPEATS, SYNTHGEN, measure, seeds
 from synthgen.pictures import save_picture
 from training.checkpoints import read_header
 
-TIMED = "import time, synthgen{imports}\n{setup}\nstart = time.perf_counter()\n{call}\nprint(time.perf_counter() - start)"
+TIMED = (
+    "import time, synthgen{imports}\n{setup}\nstart = time.perf_counter()\n{call}\nprint(time.perf_counter() - start)"
+)
 
 
 def cases(folder: Path, times: int):
@@ -51,7 +53,9 @@ with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as la
         print(f"| `{name} --help` | {min(measure(*program, '--help').seconds for _ in range(3)):.2f} | | | |")
     for (name, first), (_, second) in zip(cases(Path(small), 1), cases(Path(large), 10), strict=True):
         costs = measure(*first), measure(*second)
-        cells = (f"{float(cost.output) if '-c' in first else cost.seconds:.2f} | {cost.megabytes:.0f}" for cost in costs)
+        cells = (
+            f"{float(cost.output) if '-c' in first else cost.seconds:.2f} | {cost.megabytes:.0f}" for cost in costs
+        )
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
     header = read_header(Path(large, "detector.safetensors"))
     print(f"\nThe detector's training waits for data {header['waiting'] / header['seconds']:.0%} of the time.")

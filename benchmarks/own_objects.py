@@ -22,4 +22,6 @@ measure(*REPEATS, "train", "detector", "--data", out / "data", "--start", "shipp
 for name, weights in (("shipped", None), ("tuned", out)):
     for exemplars in (True, False):
         figures = evaluate_counter(others, exemplars, weights=weights)
-        print(f"{name}, {exemplars=}: MAE {figures['mae']:.1f}, F1 {figures['f1']:.3f} on {len(others)} {[*first.kinds]}")
+        print(
+            f"{name}, {exemplars=}: MAE {figures['mae']:.1f}, F1 {figures['f1']:.3f} on {len(others)} {[*first.kinds]}"
+        )

@@ -27,4 +27,6 @@ if all(map(may_be_shown, shown)):
 offline = Generator(dataset.manifest.recipe, seed=split.seed)
 published = {"samples": split.samples, "seed": split.seed, "fingerprinted": FINGERPRINTED}
 published["offline_fingerprint"] = fingerprint(map(offline.scene, range(FINGERPRINTED)))
-recipe.write_text(recipe.read_text().split("[published]")[0].rstrip() + "\n\n" + tomli_w.dumps({"published": published}))
+recipe.write_text(
+    recipe.read_text().split("[published]")[0].rstrip() + "\n\n" + tomli_w.dumps({"published": published})
+)

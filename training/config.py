@@ -53,13 +53,14 @@ class DecoderConfig(Section, frozen=True):
 
 
 class CropsConfig(Section, frozen=True):
-    steps: tuple[Steps, Steps, Steps] = (20, 150, 450)  # background, then prototype, then appearance too
+    steps: tuple[Steps, Steps, Steps] = (10, 80, 210)  # background, then prototype, then appearance too
     batch: Positive = 6
     rate: Rate = 1e-3
     warmup: Steps = 30
-    bank: Positive = 192
+    bank: Positive = 128
     object_share: tuple[Rate, Rate] = (0.1, 0.5)
     sparsity: Weight = 1e-3
+    most_windows: Positive = 600
     least_gain: Weight = 1e-5
     most_overlap: Weight = 0.1
     refine_steps: Steps = 200

@@ -6,13 +6,17 @@ import numpy as np
 
 from training.counter.detections import PATCH, PATCH_REACH, Detections, windows
 
-SPLIT_ABOVE = 0.45  # a detection with a mass of n plus this holds n + 1 objects
+_DOUBTFUL, _SURE = 0.25, 0.75  # a detection with a mass of n plus this may hold, or does hold, n + 1 objects
+_OVERSHOOT = 1.05  # of the density, on soft and glowing objects
 _MOST = 6
 
 
 def split_crowded(found: Detections, mass: np.ndarray) -> Detections:
     """Cut each detection whose density adds up to several objects into that many equal slices of its mask."""
-    parts = np.floor(mass + 1 - SPLIT_ABOVE).astype(int).clip(1, _MOST)
+    excess = (mass[:, None] - np.arange(1, _MOST)).ravel()
+    # The density's total is more exact than its share in one mask, so the total decides the doubtful cases.
+    extra = np.clip(round(mass.sum() / _OVERSHOOT) - len(mass), (excess > _SURE).sum(), (excess > _DOUBTFUL).sum())
+    parts = 1 + np.bincount(np.argsort(-excess)[:extra] // (_MOST - 1), minlength=len(mass))
     parts[(found.masks > 0).sum((1, 2)) < 4 * parts] = 1
     pieces = [found[parts == 1]]
     for index in np.flatnonzero(parts > 1):

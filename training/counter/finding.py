@@ -16,6 +16,7 @@ from training.counter.scale import MAX_ZOOM, find_size
 from training.counter.view import Descriptor, View, Window, tiles
 
 _SIZE = 38.0  # pixels across at which the network is shown the objects
+_SHARP_ZOOM, _LEAST_SIZE = 2.8, 26.0  # further zoom only adds blur, unless the objects are still smaller than this
 _HINT, _TINY, _TINY_SHARE = 0.25, 22, 0.1  # so many faint detections of so few pixels call for a closer look
 _SMALL = 28  # objects of fewer pixels are taken from that closer look
 _BLOCK, _BLOCK_MARGIN = 1920, 96  # in the network's pixels; a block's features are held at once
@@ -98,7 +99,7 @@ class Finder:
         return left, top, right, bottom
 
     def _zoom_for(self, size: float, *known: float) -> float:
-        wanted = min(_SIZE / size, MAX_ZOOM)
+        wanted = min(_SIZE / size, max(_SHARP_ZOOM, _LEAST_SIZE / size), MAX_ZOOM)
         zooms = [*known, *(view.zoom for view in self._views)]
         return next((zoom for zoom in zooms if _SHARED_ZOOM[0] < zoom / wanted < _SHARED_ZOOM[1]), wanted)
 

@@ -45,7 +45,7 @@ def cluster(embeddings: np.ndarray, granularity: float = DEFAULT_GRANULARITY) ->
     return _merge(embeddings, affinity_clusters(embeddings, -2 * reach**2), reach)
 
 
-def _merge(embeddings: np.ndarray, labels: np.ndarray, reach: float, spread_gain: float = 1.0) -> np.ndarray:
+def _merge(embeddings: np.ndarray, labels: np.ndarray, reach: float) -> np.ndarray:
     """Affinity propagation cuts a large kind into pieces. Join those whose gap is small beside their own spread."""
     counts = np.bincount(labels).astype(float)
     sums = np.zeros((len(counts), embeddings.shape[1]))
@@ -54,7 +54,7 @@ def _merge(embeddings: np.ndarray, labels: np.ndarray, reach: float, spread_gain
         means = sums / counts[:, None]
         scatter = counts * (1 - (means**2).sum(1)).clip(0)  # the embeddings have unit length
         spread = np.sqrt((scatter[:, None] + scatter) / (counts[:, None] + counts))
-        gaps = cdist(means, means) - spread_gain * spread
+        gaps = cdist(means, means) - spread
         np.fill_diagonal(gaps, np.inf)
         first, second = sorted(divmod(int(gaps.argmin()), len(gaps)))
         if gaps[first, second] > reach:

@@ -22,9 +22,10 @@ from training.prototype.renderer import Raster
 from training.prototype.selection import select
 from training.prototype.views import Bank, Crop, crop_losses, random_crop
 
-_KNOTS = 5  # the generator runs at this many appearance values; instances lie between them
+_KNOTS = 6  # the generator runs at this many appearance values; instances lie between them
 _UNIFORM_PRIOR = 0.15, 1.0  # crop side over the image's shorter side, when nothing says how large the objects are
 _WINDOW_BATCH = 16
+_PLACEMENT_PACE = 4  # an element's own parameters are refined this much faster than the generator
 _WHOLE_PIXELS = 70_000  # selection and refinement work at about this size, or more if the objects are tiny
 
 
@@ -52,7 +53,7 @@ def fit_crops(
         total=sum(config.steps) + config.refine_steps, desc="fit", unit="step", disable=None if progress else True
     ) as bar:
         _curriculum(model, Bank(model, make, 1 if config.whole_image else config.bank), config, bar)
-        candidates, code, color = _slide(model, image, None if config.whole_image else round(spans.mean()))
+        candidates, code, color = _slide(model, image, None if config.whole_image else _window(image, spans, config))
         zoom = min(1, max(math.sqrt(_WHOLE_PIXELS * 3 / image.size), model.config.render_size / spans.mean()))
         height, width = (max(round(side * zoom), 16) for side in image.shape[:2])
         zooms = width / image.shape[1], height / image.shape[0]
@@ -78,6 +79,12 @@ def _spans(image: np.ndarray, exemplars: np.ndarray, config: CropsConfig) -> np.
         return rng.uniform(*_UNIFORM_PRIOR, 1024) * limit
     shorter = (exemplars[:, 2:] - exemplars[:, :2]).min(1).mean()
     return (shorter / rng.uniform(*config.object_share, 1024)).clip(min(8, limit), limit)
+
+
+def _window(image: np.ndarray, spans: np.ndarray, config: CropsConfig) -> int:
+    """The mean crop side; or a larger one that training has seen, if there would be too many windows."""
+    affordable = 4 * math.sqrt(image.shape[0] * image.shape[1] / config.most_windows)
+    return int(np.clip(affordable, spans.mean(), spans.max()))
 
 
 def _draw(model: Decoder, code: Tensor, config: CropsConfig) -> Tensor:
@@ -144,10 +151,8 @@ def _refine(
         for part in (start.center, start.inverse, start.color, start.appearance, color)
     ]
     shift, warp, tint, slide, shade = free
-    optimizer = torch.optim.Adam(free, config.refine_rate, eps=1e-10)
-    optimizer.add_param_group(
-        {"params": list(model.generator.parameters()), "lr": min(config.rate, config.refine_rate)}
-    )
+    optimizer = torch.optim.Adam(free, _PLACEMENT_PACE * config.refine_rate, eps=1e-10)
+    optimizer.add_param_group({"params": list(model.generator.parameters()), "lr": config.refine_rate})
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min(1, 3 - 3 * step / max(config.refine_steps, 1))
     )

@@ -96,7 +96,11 @@ class Generator(nn.Module):
         # Untrained, it draws a disc.
         axis = torch.linspace(-1, 1, SIDE, device=code.device)
         disc = 12 * (0.8 - torch.hypot(axis[:, None], axis))
-        return torch.cat([color, 2 * alpha + disc], 1).sigmoid().unflatten(0, (len(code), knots))
+        # The corners stay clear, or elements learn to lay square shadows on the background.
+        window = (8 * (1 - (axis[:, None].abs() ** 3 + axis.abs() ** 3) ** (1 / 3))).clamp(0, 1)
+        rgba = F.pad(torch.cat([color.sigmoid(), (2 * alpha + disc).sigmoid() * window], 1), (1,) * 4, mode="replicate")
+        # Small elements never show the pixel shuffle's checkerboard, so no loss would remove it.
+        return F.avg_pool2d(F.avg_pool2d(rgba, 2, 1), 2, 1).unflatten(0, (len(code), knots))
 
 
 def _grid(side: int) -> Tensor:
