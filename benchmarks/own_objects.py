@@ -18,7 +18,7 @@ others = [example for example in everything if example.kinds.keys() == first.kin
 training.fit(first.load(), first.exemplars()).save(out / "fit")
 recipe = Path(__file__).parents[1] / "datasets" / "own-objects.toml"
 measure(*SYNTHGEN, "coco-repeat", "--objects", out / "fit", "--recipe", recipe, "--n", 500, "--out", out / "data")
-measure(*REPEATS, "train", "detector", "--data", out / "data", "--start", "shipped", "--preset", "tune", "--out", out)
+measure(*REPEATS, "train", "detector", "--data", out / "data", "--weights", "shipped", "--preset", "tune", "--out", out)
 for name, weights in (("shipped", None), ("tuned", out)):
     for exemplars in (True, False):
         figures = evaluate_counter(others, exemplars, weights=weights)

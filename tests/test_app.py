@@ -25,7 +25,7 @@ def address():
 def test_the_page_in_a_browser(address, table, tmp_path):
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=90_000)
+    expect.set_options(timeout=60_000)
     Image.fromarray(table.image).save(tmp_path / "table.png")
     (tmp_path / "<b>.png").write_text("not a picture")
     with sync_playwright() as playwright:

@@ -29,7 +29,8 @@ def layer_by_layer(knots, elements, picture):
 @given(st.integers(0, 1000), st.integers(1, 9))
 def test_tiles_give_the_same_picture_and_gradients_as_whole_layers(seed, count):
     torch.manual_seed(seed)
-    knots, background = F.pad(torch.rand(2, 4, 6, 6), (1,) * 4).requires_grad_(), torch.rand(1, 3, 22, 27)
+    inner, background = torch.rand(2, 4, 6, 6, requires_grad=True), torch.rand(1, 3, 22, 27)
+    knots = F.pad(inner, (1,) * 4)  # tiles rely on a transparent margin
     inverse = rotation(7 * torch.rand(count)) / (3 + 6 * torch.rand(count, 2, 1))
     parts = 22 * torch.rand(count, 2), inverse, torch.rand(count, 3, 4), torch.rand(count), torch.rand(count)
     elements = Elements(torch.zeros(count).long(), *(part.requires_grad_() for part in parts))
@@ -38,7 +39,9 @@ def test_tiles_give_the_same_picture_and_gradients_as_whole_layers(seed, count):
         layer_by_layer(knots, elements, background),
     )
     torch.testing.assert_close(*pictures, atol=1e-4, rtol=0)
-    gradients = (torch.autograd.grad(picture.square().sum(), [knots, *parts[2:]]) for picture in pictures)
+    gradients = (
+        torch.autograd.grad(picture.square().sum(), [inner, *parts[2:]], retain_graph=True) for picture in pictures
+    )
     torch.testing.assert_close(*gradients, atol=2e-3, rtol=1e-3)
 
 

@@ -100,7 +100,7 @@ def test_two_ranks_take_turns_stay_equal_and_resume(cli, tmp_path):
         "--local-addr=127.0.0.1",
     ]
     for stop_at in ("3", "-1"):
-        train = ["train", "detector", "--data", "one-shard", "--start", "shipped", "--out", "run", *DETECTOR]
+        train = ["train", "detector", "--data", "one-shard", "--weights", "shipped", "--out", "run", *DETECTOR]
         subprocess.run([*torchrun, "rank.py", tmp_path, stop_at, *train], check=True)
     logs = [list(map(json.loads, (tmp_path / f"rank{rank}.log").read_text().splitlines())) for rank in (0, 1)]
     # The third step was never saved, so it alone is taken twice.

@@ -27,7 +27,8 @@ def pretrained(name: str, **options: Any) -> Any:
         raise InputError(f"{file}: not a .safetensors file")
     overlay = {"file": file or _hub_file(name), "custom_load": False}
     try:
-        return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
+        with torch.random.fork_rng(devices=[]):  # or a seeded run would depend on whether the backbone is cached
+            return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
     except (RuntimeError, SafetensorError, TypeError) as error:
         raise InputError(f"{file or name}: cannot be used as this backbone ({str(error).splitlines()[0]})") from None
 

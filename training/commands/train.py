@@ -20,7 +20,7 @@ _DEFAULT_DATA = {"detector": "datasets/inshape", "decoder": "datasets/coco-repea
     help="Dataset folders; they take turns.  [default: datasets/inshape, or datasets/coco-repeat]",
 )
 @click.option("--out", type=PATH, default="runs/train", help="The run folder.")
-@click.option("--start", metavar="shipped|RUN|FILE", help="Go on from these weights.")
+@click.option("--weights", "start", metavar="shipped|RUN|FILE", help="Go on from these weights.")
 @options.preset
 @options.overrides
 @options.overwrite
@@ -45,7 +45,9 @@ def train(
     datasets = [Dataset(folder) for folder in data or [_DEFAULT_DATA[kind]]]
     origin = checkpoints.locate(None if start == "shipped" else start, kind) if start else None
     if origin and origin.resolve().parent == out.resolve():
-        raise InputError(f"--out {out}: holds the --start weights, which training would replace; choose another folder")
+        raise InputError(
+            f"--out {out}: holds the --weights weights, which training would replace; choose another folder"
+        )
     with loop.run_folder(out, [kind] if overwrite else []) as leader:
         if preset == "paper" and leader:
             from training.estimate import estimate

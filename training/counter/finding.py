@@ -10,6 +10,7 @@ import numpy as np
 
 from training.counter.centers import CenterView
 from training.counter.detections import Detections
+from training.counter.matching import settle_kinds, without_strangers
 from training.counter.model import Model, make_view
 from training.counter.network import Template
 from training.counter.scale import MAX_ZOOM, find_size
@@ -62,10 +63,11 @@ class Finder:
 
     def like(self, prompts: list[Prompt]) -> Detections:
         """The objects of the prompted kinds; `kinds` indexes `prompts`."""
-        found = [
-            self._scan(prompt.zoom, methodcaller("like", prompt.template, kind)) for kind, prompt in enumerate(prompts)
+        parts = [
+            without_strangers(self._scan(prompt.zoom, methodcaller("like", prompt.template, kind)), prompt.embeddings)
+            for kind, prompt in enumerate(prompts)
         ]
-        return _settle_kinds(Detections.join(found), prompts)
+        return settle_kinds(Detections.join(parts), [prompt.embeddings for prompt in prompts])
 
     def inside(self, box: np.ndarray) -> Detections:
         """The one object in a box."""
@@ -135,22 +137,6 @@ class Finder:
 
 def box_size(boxes: np.ndarray) -> float:
     return math.exp(np.log(boxes[:, 2:] - boxes[:, :2]).mean())
-
-
-def likeness_gap(found: Detections, prompts: list[Prompt]) -> np.ndarray:
-    """(N, kinds) distance from each object to the nearest exemplar of each kind."""
-    nearest = np.stack([(found.embeddings @ prompt.embeddings.T).max(1) for prompt in prompts], 1)
-    return np.sqrt((2 - 2 * nearest).clip(0))
-
-
-def _settle_kinds(found: Detections, prompts: list[Prompt]) -> Detections:
-    """Give an object that several prompts claim to the one whose exemplars it is most like."""
-    if len(prompts) < 2 or not len(found):
-        return found
-    gaps = likeness_gap(found, prompts)
-    excess = gaps[np.arange(len(found)), found.kinds] - gaps.min(1)
-    found = replace(found, origins=found.kinds)[excess < 0.15]
-    return found.distinct(across_origins=True, rank=found.scores - 2 * excess[excess < 0.15])
 
 
 def _spread_tones(image: np.ndarray) -> np.ndarray:

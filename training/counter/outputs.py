@@ -42,9 +42,9 @@ def _is_result(path: Path) -> bool:
 
 def object_rows(name: str, found: Count, pixel_size: float = 1.0) -> list[list[object]]:
     """A row of `OBJECT_COLUMNS` for each object. Centre, area and diameter are in units of `pixel_size`."""
-    regions, tight = Regions(found.labels, found.image, found.total), measure(found.labels, found.total)[1:]
+    regions = Regions(found.labels, found.image, found.total)
     area = regions.area * pixel_size**2
-    touches = ((tight[:, :2] == 0) | (tight[:, 2:4] == found.labels.shape[::-1])).any(1)
+    touches = ((found.boxes[:, :2] == 0) | (found.boxes[:, 2:] == found.labels.shape[::-1])).any(1)
     columns = *(regions.center * pixel_size).T, area, 2 * np.sqrt(area / np.pi), touches, found.scores, *found.boxes.T
     rows = zip(found.groups, *(column.tolist() for column in columns), strict=True)
     return [[name, number, *row] for number, row in enumerate(rows, 1)]
@@ -84,7 +84,7 @@ class ResultFolder:
                     "id": len(self._annotations) + 1,
                     "image_id": len(self._images),
                     "category_id": self._categories.setdefault(group, len(self._categories) + 1),
-                    "bbox": [round(value, 2) for value in (x0, y0, x1 - x0, y1 - y0)],
+                    "bbox": [x0, y0, x1 - x0, y1 - y0],
                     "area": area,
                     "iscrowd": 0,
                     "score": round(score, 4),

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from synthgen.errors import InputError
+from synthgen.kernels import measure
 from synthgen.pictures import outline_groups
 from training.counter.detections import Detections
 from training.counter.grouping import cluster, repeated_groups
@@ -60,9 +61,10 @@ class Count:
     def scores(self) -> np.ndarray:
         return self.detections.scores
 
-    @property
+    @cached_property
     def boxes(self) -> np.ndarray:
-        return self.detections.boxes.clip(0, self.image.shape[1::-1] * 2)
+        """(total, 4) x0, y0, x1, y1: the tight boxes of `labels`."""
+        return measure(self.labels, self.total)[1:, :4].astype(float)
 
     @cached_property
     def labels(self) -> np.ndarray:
