@@ -1,5 +1,7 @@
 """The `repeats` command, which is also `python -m training.run`."""
 
+import atexit
+import gc
 from pathlib import Path
 
 import click
@@ -69,6 +71,9 @@ def cli(
 
 
 def main() -> None:
+    # Importing torch makes a million lasting objects; collecting among them costs a short command a fifth of its time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     console.run(cli)
 
 
