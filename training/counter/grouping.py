@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 _MOST_CLUSTERED = 240  # affinity propagation is quadratic; further objects join the nearest of its exemplars
 _COARSEST, _FINEST = 0.9, 0.08  # gaps between unit vectors that still join two clusters
-_FEWEST_SURE = 0.55, 0.35  # mean score asked of a pair, and of a great many
+_FEWEST_SURE = 0.6, 0.495  # mean score asked of a pair, and of a great many; texture scores lower
 DEFAULT_GRANULARITY = 0.5
 
 
