@@ -59,3 +59,6 @@ with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as la
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
     header = read_header(Path(large, "detector.safetensors"))
     print(f"\nThe detector's training waits for data {header['waiting'] / header['seconds']:.0%} of the time.")
+    save_picture(crowd := Path(large, "crowd.jpg"), seeds(50, 40, pitch=36))
+    cost = measure(*REPEATS, "fit", crowd, "--out", Path(large, "crowd"))
+    print(f"A fit of 2,000 objects: {cost.output.split()[1]} elements, {cost.seconds:.0f} s, {cost.megabytes:.0f} MB.")

@@ -62,7 +62,7 @@ class CropsConfig(Section, frozen=True):
     sparsity: Weight = 1e-3
     most_windows: Positive = 600
     least_gain: Weight = 1e-5
-    most_overlap: Weight = 0.1
+    most_overlap: Weight = 0.2
     refine_steps: Steps = 200
     refine_rate: Rate = 3e-3
     appearance: bool = True
@@ -70,7 +70,7 @@ class CropsConfig(Section, frozen=True):
     whole_image: bool = False
     scale_prior: Literal["exemplars", "uniform"] = "exemplars"
     exemplar_loss: bool = False
-    location_loss: bool = False
+    location_loss: bool = True
 
 
 class JobConfig(Section, frozen=True):

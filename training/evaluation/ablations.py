@@ -13,6 +13,7 @@ from training.config import CropsConfig
 from training.evaluation.examples import Example
 from training.evaluation.fitting import evaluate_fits, summarize_fits
 
+_UNSUPERVISED = {"exemplar_loss": False, "location_loss": False}
 ABLATIONS: dict[str, dict[str, Any]] = {
     "full model": {},
     "no appearance head": {"appearance": False},
@@ -45,7 +46,7 @@ def run_ablations(
             [(example, name) for example in examples for name in ABLATIONS], unit="fit", disable=None
         ):
             if example.name not in done.setdefault(name, {}):
-                crops = msgspec.structs.replace(config, **ABLATIONS[name])
+                crops = msgspec.structs.replace(config, **_UNSUPERVISED | ABLATIONS[name])
                 figures = evaluate_fits([example], True, None, lpips, method="crops", crops=crops, **options)
                 done[name][example.name] = figures["rows"][0]
                 write_atomic(path, msgspec.json.encode([settings, done]))

@@ -55,13 +55,16 @@ def judge_fit(example: Example, scene: Scene, lpips: bool) -> dict[str, Any]:
     row |= {f"image_{name}": measure(photo, picture) for name, measure in measures.items()}
     row["flat_psnr"] = likeness.psnr(photo, np.broadcast_to(photo.mean((0, 1)), photo.shape))
 
-    pairs = []
+    pairs, areas = [], []
     for box in (box for kind in example.kinds.values() for box in kind.exemplars):
         left, top, right, bottom = (
             np.rint(np.multiply(box, zoom)).astype(int).clip(0, np.subtract(size * 2, [1, 1, 0, 0]))
         )
         window = np.s_[top : max(bottom, top + 1), left : max(right, left + 1)]
-        pairs.append((photo[window], resize(element_in(scene, box).render(), *size)[window]))
+        single = element_in(scene, box)
+        pairs.append((photo[window], resize(single.render(), *size)[window]))
+        areas.append(single.labels.sum() / ((box[2] - box[0]) * (box[3] - box[1])))
+        row["exemplar_area"] = float(max(areas))
     for name, measure in measures.items() if pairs else ():
         sized = pairs if name == "psnr" else [[resize(part, *[_EXEMPLAR_SIDE] * 2) for part in pair] for pair in pairs]
         row[f"exemplar_{name}"] = float(np.mean([measure(*pair) for pair in sized]))

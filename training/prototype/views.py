@@ -97,6 +97,12 @@ def crop_losses(
     if side < 96:  # elements are then far smaller than the prototype, and would alias
         drawn = F.avg_pool2d(drawn.flatten(0, 1), 2).unflatten(0, drawn.shape[:2])
     prototypes, elements = list(drawn.expand(-1, max(knots, 2), -1, -1, -1)), predicted.elements(side, shared)
+    presence = elements.presence
+    if not location:
+        # Without noise, a faint element in exaggerated colours does as well as a solid one, and costs less.
+        elements = replace(
+            elements, presence=(2 * (predicted.logits.flatten() + torch.rand_like(presence).logit(1e-3))).sigmoid()
+        )
     background = predicted.background[..., None, None].expand_as(target)
     canvas = torch.arange(len(crops)).repeat_interleave(model.config.queries)
     picture = Raster(elements, side, side, canvas, len(crops)).render(prototypes, elements, background)
@@ -106,7 +112,7 @@ def crop_losses(
             predicted.center, predicted.logits, [crop.points for crop in crops]
         )
     elif sparsity:
-        losses["sparsity"] = sparsity * elements.presence.mean()
+        losses["sparsity"] = sparsity * presence.mean()
     if exemplar and (shown := [index for index, crop in enumerate(crops) if crop.box is not None]):
         boxes = target.new_tensor(np.array([crop.box for crop in crops if crop.box is not None]))
         distance = (predicted.center[shown] - (boxes[:, None, :2] + boxes[:, None, 2:]) / 2).norm(dim=2)
