@@ -20,7 +20,7 @@ import sys, synth_datasets as peer
 peer.generate_dataset(sys.argv[1], int(sys.argv[2]), seed=0, img_size=512, min_objects=35, max_objects=35,
                       min_size_ratio=0.05, max_size_ratio=0.2, overlap_iou=0.3, background=peer.TextureBackground())
 """
-PEER_IMAGES, IMAGES_A_CORE = 1000, 2500
+PEER_IMAGES = 1000
 
 
 class Rendered(Generator):
@@ -28,10 +28,10 @@ class Rendered(Generator):
 
     def __init__(self) -> None:
         super().__init__()
-        self.samples = [Generator.__getitem__(self, index) for index in range(50)]
+        self.finished = list(super().samples(range(50)))
 
-    def __getitem__(self, index: int):
-        return self.samples[index % 50]
+    def samples(self, indices):
+        return (self.finished[index % 50] for index in indices)
 
 
 with tempfile.TemporaryDirectory() as scratch:
@@ -42,8 +42,12 @@ with tempfile.TemporaryDirectory() as scratch:
     print("| Command | Cores | Images | Objects an image | Images/s | Over vision-synth | MB a process |")
     print("|---|---|---|---|---|---|---|")
     print(f"| vision-synth | 1 | {PEER_IMAGES} | 35 | {peer:.0f} | 1.0x | {cost.megabytes:.0f} |")
-    for name, options, cores in (("inshape", [], 1), ("inshape", [], 2), ("coco-repeat", coco, 2)):
-        images, folder = cores * IMAGES_A_CORE, out / f"{name}{cores}"
+    for name, options, cores, images in (
+        ("inshape", [], 1, 5000),
+        ("inshape", [], 2, 50_000),
+        ("coco-repeat", coco, 2, 5000),
+    ):
+        folder = out / f"{name}{cores}"
         cost = measure(*SYNTHGEN, name, *options, "--n", images, "--out", folder, cores=cores)
         rate, objects = images / cost.seconds, Dataset(folder).manifest.splits["train"].tally.objects / images
         print(

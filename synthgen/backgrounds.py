@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from synthgen import draws, layouts, materials
+from synthgen.kernels import lay_floor
 from synthgen.scene import Backdrop
 from synthgen.sources import Sources
 
@@ -34,20 +35,15 @@ def _material(rng: draws.Rng, backdrop: Backdrop, size: int, perspective: float)
     span = materials.TILE * draws.log_uniform(rng, (0.4, 1.4))
     turn = rng.random() * math.pi * (rng.random() < 0.6)
     cos, sin = span * math.cos(turn), span * math.sin(turn)
-    x, y = (1.5 + rng.random(2)) * materials.TILE - ((cos - sin) / 2, (sin + cos) / 2)
+    x, y = rng.random(2) * materials.TILE
     to_tile = np.array([[cos, -sin, x], [sin, cos, y], [0, 0, 1]])
     view = to_tile @ np.linalg.inv(layouts.tilt(perspective)) @ np.diag([1 / size, 1 / size, 1])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    tile = _repeated(backdrop.material)
-    grey = cv2.warpPerspective(tile, view, (size, size), flags=flags, borderMode=cv2.BORDER_WRAP)
     deviation = (np.arange(256)[:, None] - 128) / materials.LEVELS * backdrop.contrast
     color = np.array(backdrop.color)
     tones = (color + deviation * (0.3 * color + 8) * rng.uniform(0.8, 1.2, 3)).clip(0, 255).astype(np.uint8)
-    packed = cv2.LUT(grey, cv2.cvtColor(tones[None], cv2.COLOR_RGB2RGBA).view(np.int32).ravel())
-    return cv2.cvtColor(packed.view(np.uint8).reshape(size, size, 4), cv2.COLOR_RGBA2RGB)
+    return lay_floor(_wrapped(backdrop.material), view, tones, size)
 
 
 @cache
-def _repeated(material: str) -> np.ndarray:
-    """OpenCV is six times slower where it has to wrap around, so the view is kept within a larger texture."""
-    return np.tile(materials.texture(material), (4, 4))
+def _wrapped(material: str) -> np.ndarray:
+    return np.pad(materials.texture(material), (0, 1), "wrap")

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import cv2
 import msgspec
 import numpy as np
 from pycocotools import mask as coco_mask
 
 from synthgen.errors import InputError
-from synthgen.kernels import measure
 
 Id = int | str
 
@@ -98,19 +98,15 @@ def to_rle(segmentation: Any, height: int, width: int) -> dict[str, Any] | None:
     return coco_mask.merge(coco_mask.frPyObjects(polygons, height, width)) if polygons else None
 
 
-def encode_mask(mask: np.ndarray, x: int, y: int, height: int, width: int) -> dict[str, Any]:
-    """The RLE, in a (height, width) picture, of a mask with its corner at (x, y). Its cost is the mask's alone."""
-    edges = np.diff(np.pad(mask.T, ((0, 0), (1, 1))), axis=1)
-    columns, rows = np.nonzero(edges)
-    changes = (columns + x) * height + rows + y
-    # A run that ends at the bottom of one column and goes on at the top of the next is one run.
-    changes, times = np.unique(changes, return_counts=True)
-    counts = np.diff(changes[(times == 1) & (changes < height * width)], prepend=0, append=height * width)
-    rle = coco_mask.frPyObjects({"counts": counts.tolist(), "size": [height, width]}, height, width)
-    return {"size": [height, width], "counts": rle["counts"].decode()}
-
-
 def encode_labels_as_rle(labels: np.ndarray, count: int) -> list[dict[str, Any]]:
-    """The RLE of each of the objects 1..count in a label map."""
-    windows = enumerate(measure(labels, count)[1:, :4].tolist(), 1)
-    return [encode_mask(labels[y0:y1, x0:x1] == label, x0, y0, *labels.shape) for label, (x0, y0, x1, y1) in windows]
+    """The RLE of each of the objects 1..count, from one pass over a label map."""
+    size, columns = list(labels.shape), cv2.transpose(labels.astype(np.int32, copy=False)).ravel()
+    edges = np.concatenate([[0], np.flatnonzero(columns[1:] != columns[:-1]) + 1, [labels.size]])
+    owners = columns[edges[:-1]]
+    runs = np.column_stack([edges[:-1], edges[1:]])[np.argsort(owners, kind="stable")]
+    plain = []
+    for own in np.split(runs, np.bincount(owners, minlength=count + 1).cumsum())[1 : count + 1]:
+        lengths = np.diff(np.concatenate([[0], own.ravel(), [labels.size]])).tolist()
+        plain.append({"size": size, "counts": lengths if lengths[-1] else lengths[:-1]})
+    packed = coco_mask.frPyObjects(plain, *size) if plain else []
+    return [{"size": size, "counts": rle["counts"].decode()} for rle in packed]

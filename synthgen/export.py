@@ -8,10 +8,11 @@ import msgspec
 import yaml
 from tqdm import tqdm
 
-from synthgen.coco import encode_mask
+from synthgen.coco import encode_labels_as_rle
 from synthgen.dataset import Dataset
 from synthgen.errors import InputError
 from synthgen.files import atomic, require_empty, write_atomic
+from synthgen.kernels import measure
 from synthgen.manifest import read_manifest
 from synthgen.sample import decode_labels
 
@@ -74,16 +75,16 @@ def _write_coco(items: Iterable[Item], classes: dict[str, int], path: Path) -> N
             height, width, objects = record["height"], record["width"], record["objects"]
             images.append({"id": image_id, "file_name": image.name, "width": width, "height": height})
             labels = decode_labels(mask)
-            for index, (x, y, box_width, box_height) in enumerate(objects["bbox"]):
-                inside = labels[y : y + box_height, x : x + box_width] == index + 1
+            areas = measure(labels, len(objects["bbox"]))[1:, 4].tolist()
+            for index, outline in enumerate(encode_labels_as_rle(labels, len(areas))):
                 number += 1
                 annotation = {
                     "id": number,
                     "image_id": image_id,
                     "category_id": classes[objects["shape"][index]] + 1,
                     "iscrowd": 0,
-                    "area": int(inside.sum()),
-                    "segmentation": encode_mask(inside, x, y, height, width),
+                    "area": areas[index],
+                    "segmentation": outline,
                     **{name: objects[name][index] for name in ("bbox", "group", "visibility", "source", "license")},
                 }
                 file.write(b"," * (number > 1) + msgspec.json.encode(annotation))

@@ -1,6 +1,7 @@
 """Any sample of a recipe, on demand and with no files."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -60,7 +61,13 @@ class Generator:
         return plan(rng, self._styles[draws.pick(rng, self._weights)], self.sources)
 
     def __getitem__(self, index: int) -> Sample:
-        return render(self.scene(index), self.recipe.size, self.sources, self.recipe.amodal_masks)
+        return next(self.samples(range(index, index + 1)))
+
+    def samples(self, indices: range) -> Iterator[Sample]:
+        # Planning is quicker in runs, before pixels push it out of the processor's caches.
+        for first in range(0, len(indices), 50):
+            for scene in [self.scene(index) for index in indices[first : first + 50]]:
+                yield render(scene, self.recipe.size, self.sources, self.recipe.amodal_masks)
 
 
 @lru_cache(2)

@@ -1,11 +1,15 @@
 """The per-pixel loops, compiled by Numba. Pixel (x, y) has its centre at (x + 0.5, y + 0.5)."""
 
+from typing import Any
+
 import numpy as np
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
 
 OVER, GLOW, STAIN, PRESS = range(4)
 _kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-f32 = np.float32
+f32, i32, u64 = np.float32, np.int32, np.uint64
 
 
 @_kernel
@@ -74,20 +78,37 @@ def cast_shadow(
         first, last = max(first, 0), min(last, canvas.shape[1])
         fixed_u = int((u + first * inverse[0, 0] + 0.5) * 65536)
         fixed_v = int((v + first * inverse[1, 0] + 0.5) * 65536)
-        at = np.uint64(3 * (y * canvas.shape[1] + first))
+        at = u64(3 * (y * canvas.shape[1] + first))
         for _ in range(first, last):
-            keep = 256 - np.int32(darkness * source[np.uint64((fixed_v >> 16) * width + (fixed_u >> 16))])
+            keep = 256 - i32(darkness * source[u64((fixed_v >> 16) * width + (fixed_u >> 16))])
             for channel in range(3):
-                flat[at + np.uint64(channel)] = (flat[at + np.uint64(channel)] * keep) >> 8
-            fixed_u, fixed_v, at = fixed_u + step_u, fixed_v + step_v, at + np.uint64(3)
+                flat[at + u64(channel)] = (flat[at + u64(channel)] * keep) >> 8
+            fixed_u, fixed_v, at = fixed_u + step_u, fixed_v + step_v, at + u64(3)
 
 
-@njit(inline="always")
-def _bilinear(source: np.ndarray, at: int, stride: int, channel: int, fu: f32, fv: f32) -> float:
-    top_left, top_right = source[np.uint64(at + channel)], source[np.uint64(at + channel + 8)]
-    low_left, low_right = source[np.uint64(at + stride + channel)], source[np.uint64(at + stride + channel + 8)]
-    top, low = top_left + fu * (top_right - top_left), low_left + fu * (low_right - low_left)
-    return top + fv * (low - top)
+@intrinsic
+def _bilinear(context: Any, source: Any, at: Any, stride: Any, fu: Any, fv: Any) -> Any:
+    """A sprite's eight channels between four pixels, as one vector: Numba would interpolate them one by one."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> ir.Value:
+        array, top, step, across, down = arguments
+        data, vector = context.make_array(source)(context, builder, array).data, ir.VectorType(ir.FloatType(), 8)
+
+        def lerp(first: ir.Value, second: ir.Value, share: ir.Value) -> ir.Value:
+            shares = builder.insert_element(vector(None), share, ir.IntType(32)(0))
+            shares = builder.shuffle_vector(shares, shares, ir.VectorType(ir.IntType(32), 8)(None))
+            return builder.fadd(first, builder.fmul(shares, builder.fsub(second, first)))
+
+        def row(start: ir.Value) -> ir.Value:
+            places = (builder.gep(data, [builder.add(start, start.type(offset))]) for offset in (0, 8))
+            left, right = (builder.load(builder.bitcast(place, vector.as_pointer()), align=4) for place in places)
+            return lerp(left, right, across)
+
+        mixed = lerp(row(top), row(builder.add(top, step)), down)
+        channels = [builder.extract_element(mixed, ir.IntType(32)(index)) for index in range(8)]
+        return context.make_tuple(builder, signature.return_type, channels)
+
+    return types.UniTuple(types.float32, 8)(source, types.intp, types.intp, types.float32, types.float32), emit
 
 
 @_kernel
@@ -113,6 +134,7 @@ def draw(
     height, width = pixels.shape[:2]
     source, stride, flat = pixels.reshape(-1), 8 * width, canvas.reshape(-1)
     light_x, light_y, light_z, relief, gloss, opacity = shade[6], shade[7], shade[8], shade[9], shade[10], shade[11]
+    color, gain = (shade[0], shade[1], shade[2]), (shade[3], shade[4], shade[5])
     halfway = f32(1) / np.sqrt(f32(2) + f32(2) * light_z)
     step_u, step_v = f32(inverse[0, 0]), f32(inverse[1, 0])
     x0, y0, x1, y1, area = 1 << 30, 1 << 30, -(1 << 30), -(1 << 30), 0
@@ -124,7 +146,8 @@ def draw(
             u, v = first_u + f32(x - first) * step_u, first_v + f32(x - first) * step_v
             column, row = int(u), int(v)
             at, fu, fv = row * stride + 8 * column, u - f32(column), v - f32(row)
-            alpha = _bilinear(source, at, stride, 4, fu, fv)
+            texel = _bilinear(source, at, stride, fu, fv)  # type: ignore[call-arg]
+            own, alpha, nx, ny = texel[3], texel[4], texel[5], texel[6]
             if alpha < f32(0.004):
                 continue
             owns = bool(alpha >= f32(0.5))
@@ -141,28 +164,26 @@ def draw(
                 elif owns:
                     nearest[y, x] = distance
             if owns:
-                labels[np.uint64(y), np.uint64(x)] = label
+                labels[u64(y), u64(x)] = label
 
-            nx, ny = _bilinear(source, at, stride, 5, fu, fv), _bilinear(source, at, stride, 6, fu, fv)
             nz = np.sqrt(max(f32(1) - nx * nx - ny * ny, f32(0)))
             facing = nx * light_x + ny * light_y + nz * light_z
             lit = f32(1) + relief * (f32(0.7) * max(facing, f32(0)) + f32(0.3) * nz - f32(0.88))
             glint = max(f32(1) - f32(14) * (f32(1) - (facing + nz) * halfway), f32(0))
             glint *= glint
             glint *= glint * gloss * f32(255)
-            own = _bilinear(source, at, stride, 3, fu, fv)
             alpha *= opacity
             out = 3 * (y * canvas.shape[1] + x)
             for channel in range(3):
-                albedo = _bilinear(source, at, stride, channel, fu, fv) * shade[3 + channel] + own * shade[channel]
+                albedo = texel[channel] * gain[channel] + own * color[channel]
                 value = min(albedo * lit + glint, f32(255))
-                under = f32(flat[np.uint64(out + channel)])
+                under = f32(flat[u64(out + channel)])
                 if blend == GLOW:
                     value += under
                 elif blend == STAIN:
                     value *= under * f32(1 / 255)
                 mixed = under + alpha * (value - under) + f32(0.5)
-                flat[np.uint64(out + channel)] = np.int32(min(max(mixed, f32(0)), f32(255)))
+                flat[u64(out + channel)] = i32(min(max(mixed, f32(0)), f32(255)))
     whole[0], whole[1], whole[2], whole[3], whole[4] = x0, y0, x1, y1, area
 
 
@@ -175,8 +196,8 @@ def measure(labels: np.ndarray, count: int) -> np.ndarray:
     for y in range(height):
         row, x = labels[y], 0
         while x < width:
-            label, start = row[np.uint64(x)], x
-            while x < width and row[np.uint64(x)] == label:
+            label, start = row[u64(x)], x
+            while x < width and row[u64(x)] == label:
                 x += 1
             if label:
                 stats[label, 0], stats[label, 1] = min(stats[label, 0], start), min(stats[label, 1], y)
@@ -195,7 +216,7 @@ def png_rows(labels: np.ndarray) -> np.ndarray:
         rows[y, 0] = 2
         for start in range(0, width, 32):
             changed = 0
-            for x in range(np.uint64(start), np.uint64(min(start + 32, width))):
+            for x in range(u64(start), u64(min(start + 32, width))):
                 changed |= row[x] ^ above[x]
             for x in range(start, min(start + 32, width) if changed else start):
                 for byte in range(3):
@@ -211,5 +232,30 @@ def expose(image: np.ndarray, gain: np.ndarray, noise: np.ndarray, starts: np.nd
     for y in range(len(rows)):
         row, row_gain, row_noise = rows[y], gains[y], noise[starts[y] : starts[y] + rows.shape[1]]
         for x in range(len(row)):
-            value = (2 * np.int32(row[x]) * np.int32(row_gain[x]) + np.int32(row_noise[x]) * strength + 128) >> 8
-            row[x] = min(max(np.int32(value), np.int32(0)), np.int32(255))
+            # Each step is cut back to 32 bits, or Numba widens it to 64 and halves the vectors.
+            lit, grain = i32(i32(row[x]) * i32(row_gain[x])), i32(i32(row_noise[x]) * i32(strength))
+            row[x] = min(max(i32(i32(i32(lit + lit) + i32(grain + 128)) >> 8), i32(0)), i32(255))
+
+
+@_kernel
+def lay_floor(tile: np.ndarray, view: np.ndarray, tones: np.ndarray, size: int) -> np.ndarray:
+    """A repeating grey tile through a homography that keeps rows straight and even, coloured by (256, 3) `tones`.
+
+    The tile's side is a power of two, and it has one more row and column, which repeat the first.
+    """
+    canvas, wrap, stride = np.empty((size, size, 3), np.uint8), len(tile) - 2, len(tile)
+    source, palette, flat = tile.reshape(-1), tones.reshape(-1), canvas.reshape(-1)
+    for y in range(size):
+        unit = 65536 / (view[2, 1] * y + view[2, 2])
+        u, v = int((view[0, 1] * y + view[0, 2]) * unit), int((view[1, 1] * y + view[1, 2]) * unit)
+        step_u, step_v = int(view[0, 0] * unit), int(view[1, 0] * unit)
+        for out in range(3 * y * size, 3 * (y + 1) * size, 3):
+            at, fu, fv = (v >> 16 & wrap) * stride + (u >> 16 & wrap), u >> 8 & 255, v >> 8 & 255
+            left = np.int64(source[u64(at)]) | np.int64(source[u64(at + stride)]) << 32
+            right = np.int64(source[u64(at + 1)]) | np.int64(source[u64(at + stride + 1)]) << 32
+            rows = left * (256 - fu) + right * fu
+            grey = ((rows & 0xFFFF) * (256 - fv) + (rows >> 32) * fv) >> 16
+            for channel in range(3):
+                flat[u64(out + channel)] = palette[u64(3 * grey + channel)]
+            u, v = u + step_u, v + step_v
+    return canvas

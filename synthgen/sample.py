@@ -56,7 +56,12 @@ def encode_labels(labels: np.ndarray) -> bytes:
 
 
 def decode_labels(png: bytes) -> np.ndarray:
-    return cv2.cvtColor(_decode_rgb(png), cv2.COLOR_RGB2RGBA).view("<i4")[..., 0] & 0xFFFFFF
+    try:
+        packed = cv2.cvtColor(imagecodecs.png_decode(png), cv2.COLOR_RGB2RGBA).view("<i4")[..., 0]
+    except (imagecodecs.PngError, cv2.error):
+        raise ValueError("a mask cannot be decoded") from None
+    packed &= 0xFFFFFF
+    return packed
 
 
 def _decode_rgb(content: bytes) -> np.ndarray:

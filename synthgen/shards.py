@@ -38,8 +38,7 @@ def write_shard(job: Job) -> Shard:
             file.write(content)
             digest.update(content)
 
-        for index in range(job.first, job.first + job.count):
-            sample = generator[index]
+        for index, sample in enumerate(generator.samples(range(job.first, job.first + job.count)), job.first):
             tally += Tally.of(sample)
             for extension, content in sample.encode(generator.recipe.lossless, generator.recipe.jpeg_quality).items():
                 header = tarfile.TarInfo(f"{sample_key(generator.split, index)}.{extension}")

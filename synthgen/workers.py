@@ -11,6 +11,7 @@ from concurrent.futures import FIRST_COMPLETED, Executor, ProcessPoolExecutor, w
 from concurrent.futures.process import BrokenProcessPool
 
 import cv2
+import numpy as np
 
 from synthgen.errors import InputError, require_extra
 from synthgen.manifest import Shard
@@ -32,6 +33,8 @@ def run_jobs(jobs: Sequence[Job], workers: int | None, scheduler: str | None) ->
 
 
 def _single_threaded(job: Job) -> Shard:
+    # Once glibc has freed a block this large, it stops handing each image's buffers back to the system.
+    np.empty(30 << 20, np.uint8)
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:

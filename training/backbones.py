@@ -6,7 +6,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import timm
 import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
@@ -20,6 +19,8 @@ TOKEN = 16  # input pixels to a token, whatever the ViT's own patch size
 
 def pretrained(name: str, **options: Any) -> Any:
     """A timm model, as `NAME` or, with weights of the user's own, `NAME=FILE.safetensors`."""
+    import timm  # two seconds that editing a fit need not wait
+
     name, _, file = name.partition("=")
     if not timm.is_model(name):
         raise InputError(f"{name}: not the name of a timm model")
@@ -35,6 +36,7 @@ def pretrained(name: str, **options: Any) -> Any:
 
 def _hub_file(name: str) -> str:
     """From the local cache or, the first time only, from the Hugging Face hub."""
+    import timm
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
