@@ -20,8 +20,8 @@ DATA = {
     "with COCO cut-outs and photos": Generator(load_recipe("counter-mix", overrides=NO_MICROSCOPY), coco=coco),
     "with glowing, stained and packed cells too": Generator("counter-mix", coco=coco),
 }
-config = load_config(overrides=["detector.crop=160", "detector.schedule.steps=200"]).detector
-photos, slides = examples.read("fsc147", fsc147, limit=40), examples.read("cells", cells, limit=6)
+config = load_config(overrides=["detector.crop=160", "detector.schedule.steps=100"]).detector
+photos, slides = examples.read("fsc147", fsc147, limit=24), examples.read("cells", cells, limit=3)
 print("| Training data | FSC MAE, exemplars | FSC MAE, none | Cells MAE |\n|---|---|---|---|")
 for number, (name, generator) in enumerate(DATA.items()):
     run = out / str(number)

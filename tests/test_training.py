@@ -152,8 +152,5 @@ def test_the_whole_job(cli, refused, shards, tmp_path):
     assert [len(run["curve"]) for run in metrics["training"].values()] == [4, 4]
     assert metrics["count"]["coins"]["rows"][0]["true"] == 24 and len(metrics["fit"]) == 3
     page = (tmp_path / "run" / "report.html").read_text()
-    assert (
-        page.count('src="') == page.count('src="data:image/') >= 13
-        and "http" not in page.replace(";base64,", " ").split("<img")[0]
-    )
+    assert page.count('src="') == page.count('src="data:image/') >= 13 and "://" not in page
     assert "already exists" in refused(*command)
