@@ -50,9 +50,8 @@ with tempfile.TemporaryDirectory() as scratch:
         folder = out / f"{name}{cores}"
         cost = measure(*SYNTHGEN, name, *options, "--n", images, "--out", folder, cores=cores)
         rate, objects = images / cost.seconds, Dataset(folder).manifest.splits["train"].tally.objects / images
-        print(
-            f"| `{name}` | {cores} | {images} | {objects:.0f} | {rate:.0f} | {rate / peer:.1f}x | {cost.megabytes:.0f} |"
-        )
+        speed = f"{rate:.0f} | {rate / peer:.1f}x"
+        print(f"| `{name}` | {cores} | {images} | {objects:.0f} | {speed} | {cost.megabytes:.0f} |")
     cv2.setNumThreads(1)
     job, start = Job(Rendered(), out, 0, 0, 1000), time.perf_counter()
     write_shard(job)

@@ -105,7 +105,7 @@ def card_text(
         "\nCommonest shapes: " + (", ".join(f"{_text(name)} {count:,}" for name, count in shapes[:12]) or "none") + ".",
         "\n## Fields\n",
         f"A sample is `KEY.{extension}`, `KEY.mask.png` (id = R + 256 G + 65536 B; 0 is background,",
-        "object `i` is `i + 1`) and `KEY.json`, with `width`, `height`, `background` and these lists under `objects`:\n",
+        "object `i` is `i + 1`) and `KEY.json`, with `width`, `height`, `background` and these `objects` lists:\n",
         "| List | Meaning |\n|---|---|",
         *(f"| `{name}` | {meaning} |" for name, (_, _, meaning) in _fields(manifest).items()),
         "\n## Sources and licences\n",

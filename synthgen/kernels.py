@@ -146,7 +146,7 @@ def draw(
             u, v = first_u + f32(x - first) * step_u, first_v + f32(x - first) * step_v
             column, row = int(u), int(v)
             at, fu, fv = row * stride + 8 * column, u - f32(column), v - f32(row)
-            texel = _bilinear(source, at, stride, fu, fv)  # type: ignore[call-arg]
+            texel: Any = _bilinear(source, at, stride, fu, fv)  # type: ignore[call-arg]
             own, alpha, nx, ny = texel[3], texel[4], texel[5], texel[6]
             if alpha < f32(0.004):
                 continue

@@ -49,7 +49,7 @@ def encode_labels(labels: np.ndarray) -> bytes:
     """A label map as a COCO panoptic PNG: id = R + 256 G + 65536 B."""
     # Put together here because libpng with plain zlib takes longer over a mask than drawing all the objects does.
     header = struct.pack(">IIBBBBB", labels.shape[1], labels.shape[0], 8, 2, 0, 0, 0)
-    rows = imagecodecs.zlibng_encode(png_rows(np.ascontiguousarray(labels, np.int32)).ravel(), level=2)
+    rows = imagecodecs.zlibng_encode(png_rows(np.ascontiguousarray(labels, np.int32)).ravel(), level=2)  # type: ignore[arg-type]
     chunks = (b"IHDR" + header, b"IDAT" + rows, b"IEND")
     framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
     return b"\x89PNG\r\n\x1a\n" + b"".join(framed)

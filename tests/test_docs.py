@@ -1,4 +1,4 @@
-"""Runs the manual's `sh` and `python` blocks, at a small size. Blocks that need a download or a cluster are `console`."""
+"""Runs the manual's `sh` and `python` blocks, at a small size. Those that cannot run here are `console`."""
 
 import re
 import shlex

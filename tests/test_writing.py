@@ -42,7 +42,7 @@ def test_a_folder_holds_what_is_promised(cli, tmp_path):
     cli("synthgen", "inshape", "--n", 7, *SMALL, "--workers", 1)
     folder = tmp_path / "datasets" / "inshape"
     assert {"manifest.json", "README.md", "preview.png", "train-000000.tar", "train-000001.tar"} <= set(
-        os.listdir(folder)
+        path.name for path in folder.iterdir()
     )
     with tarfile.open(folder / "train-000001.tar") as tar:
         assert tar.getnames() == [f"train_00000000{n}.{kind}" for n in (5, 6) for kind in ("jpg", "mask.png", "json")]

@@ -123,7 +123,8 @@ class Finder:
         if not self._is_large(zoom):
             view = self._whole(zoom)
             return view.embed(detect(view), self.descriptor)
-        parts, slack = [], 6 / zoom
+        parts: list[Detections] = []
+        slack = 6 / zoom
         for core, window in tiles(
             self.image.shape[1], self.image.shape[0], round(_BLOCK / zoom), round(_BLOCK_MARGIN / zoom)
         ):

@@ -159,7 +159,7 @@ def _support(knots: Tensor) -> Tensor:
 
 def _untidiness(knots: Tensor, owner: Tensor, users: Tensor) -> Tensor:
     """Grain, a ragged or hazy outline, and change from knot to knot. `users` is each knot's number of elements."""
-    bends = sum(knots.diff(2, axis).square().mean((2, 3)) for axis in (2, 3))
+    bends = knots.diff(2, 2).square().mean((2, 3)) + knots.diff(2, 3).square().mean((2, 3))
     alpha = knots[:, 3]
     haze = (alpha * (1 - alpha)).mean((1, 2))
     drift = knots.diff(dim=0).square().mean((2, 3)) @ knots.new_tensor([0.05, 0.05, 0.05, 1]) * (owner.diff() == 0)
