@@ -94,8 +94,17 @@ def _merge(old: Any, new: Any, schema: inspect.Type, path: str) -> Any:
             if not any(weights.values()):
                 raise InputError(f"`{path}` needs at least one weight above 0")
         return weights
+    if isinstance(schema, inspect.DictType) and isinstance(new, dict):
+        # Named styles, their sections and their keys add to those there. A key's value, weights too, is replaced.
+        return _deep_union(old, new, 3)
     if isinstance(schema, inspect.LiteralType):
         _check_names([str(new)], [str(name) for name in schema.values], f"{path}.")
+    return new
+
+
+def _deep_union(old: Any, new: Any, depth: int) -> Any:
+    if depth and isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _deep_union(old.get(key), value, depth - 1) for key, value in new.items()}
     return new
 
 

@@ -46,6 +46,12 @@ def test_published_recipes_still_give_their_scenes(name):
     assert fingerprint(map(generator.scene, range(published["fingerprinted"]))) == published["offline_fingerprint"]
 
 
+def test_changing_one_key_of_a_style_keeps_the_rest():
+    before = load_recipe("counter-mix").styles
+    after = load_recipe("counter-mix", overrides=["styles.heaps.layout.fill=0"]).styles
+    assert after == before | {"heaps": before["heaps"] | {"layout": before["heaps"]["layout"] | {"fill": 0}}}
+
+
 def test_split_seed_and_index_each_change_the_scene():
     keys = [("train", 0, 0), ("train", 0, 1), ("train", 1, 0), ("test", 0, 0), ("train", 0, 0)]
     prints = [fingerprint([Generator("inshape", split, seed).scene(index)]) for split, seed, index in keys]
