@@ -1,6 +1,7 @@
 """`repeats app`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -17,13 +18,13 @@ def app(port: int, browser: bool, weights: Path | None) -> None:
     """Count, correct and edit on a page that only this computer can reach."""
     require_extra("app", "flask", "waitress")
     require_torch()
-    import waitress
+    from waitress.server import create_server
 
     from training.app.server import create_app
 
     page = create_app(weights)
     try:
-        server = waitress.create_server(page, host="127.0.0.1", port=port)
+        server: Any = create_server(page, host="127.0.0.1", port=port)
     except OSError as error:
         raise click.BadParameter(f"{port}: {error.strerror}", param_hint="--port") from None
     address = f"http://127.0.0.1:{server.effective_port}"
