@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 from synthgen import console
-from synthgen.errors import InputError
 
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
@@ -121,11 +120,12 @@ def verify(folder: Path) -> int:
 def preview(folder: Path, out: Path | None, split: str | None, overwrite: bool) -> None:
     """Draw a contact sheet of samples and their labels."""
     from synthgen.dataset import Dataset
+    from synthgen.files import require_absent
     from synthgen.pictures import save_picture
     from synthgen.preview import choose_samples, draw_preview
 
-    if out and out.exists() and not overwrite:
-        raise InputError(f"{out}: already exists; choose another --out or pass --overwrite")
+    if out:
+        require_absent(out, overwrite)
     sheet = draw_preview(choose_samples(Dataset(folder, split)))
     out = out or folder / (f"preview-{split}.png" if split else "preview.png")
     save_picture(out, sheet)

@@ -59,6 +59,11 @@ def _clear_partials(folder: Path) -> None:
         leftover.unlink(missing_ok=True)
 
 
+def require_absent(path: Path, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise InputError(f"{path}: already exists; choose another --out or pass --overwrite")
+
+
 def require_empty(folder: Path, overwrite: bool) -> None:
     if folder.exists() and not overwrite and any(path.name[0] != "." for path in folder.iterdir()):
         raise InputError(f"{folder}: already holds files; choose another --out or pass --overwrite")

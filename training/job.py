@@ -14,7 +14,7 @@ import msgspec
 from synthgen import manifest
 from synthgen.dataset import Dataset
 from synthgen.errors import InputError
-from synthgen.files import write_atomic
+from synthgen.files import require_absent, write_atomic
 from synthgen.generator import Generator
 from synthgen.writer import write_dataset
 from training import loop
@@ -43,8 +43,7 @@ class Job:
         if loop.rank_and_world()[1] > 1:
             raise InputError("torchrun: runs `train detector` or `train decoder`, not the whole job")
         for name in ("metrics.json", "report.html"):
-            if (self.out / name).exists() and not overwrite:
-                raise InputError(f"{self.out / name}: already exists; choose another --out or pass --overwrite")
+            require_absent(self.out / name, overwrite)
         # Read first, so that a wrong folder is refused before the training and not after it.
         real = {f"{name} ({root})": examples.read(name, root) for name, root in self.real_sets}
         found = {name: Dataset(folder) for name, folder in self.folders.items() if folder}

@@ -52,11 +52,10 @@ def color(text: str) -> tuple[int, ...]:
 @options.overwrite
 def edit(folder: Path, out: Path, save: Path | None, overwrite: bool, **asked: Any) -> None:
     """Change or remove the instances of a fit, in the photo itself."""
-    from synthgen.files import require_empty
+    from synthgen.files import require_absent, require_empty
     from synthgen.pictures import save_picture
 
-    if out.exists() and not overwrite:
-        raise InputError(f"{out}: already exists; choose another --out or pass --overwrite")
+    require_absent(out, overwrite)
     for written in filter(None, (out, save)):
         if written.exists() and written.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{written}: is inside the fit, which is an input; choose another name")

@@ -9,7 +9,7 @@ import numpy as np
 
 from synthgen.coco import encode_labels_as_rle
 from synthgen.errors import InputError
-from synthgen.files import write_atomic
+from synthgen.files import require_absent, write_atomic
 from synthgen.images import SUFFIXES, image_files
 from synthgen.kernels import measure
 from synthgen.pictures import save_picture
@@ -59,8 +59,7 @@ class ResultFolder:
         for name in [*_TABLES, *(name + ending for name in pictures.values() for ending in (_OVERLAY, _MASK))]:
             if (folder / name).resolve() in inputs:
                 raise InputError(f"{folder / name}: is an input, and a result would replace it; choose another --out")
-            if (folder / name).exists() and not overwrite:
-                raise InputError(f"{folder / name}: already exists; choose another --out or pass --overwrite")
+            require_absent(folder / name, overwrite)
         folder.mkdir(parents=True, exist_ok=True)
         self._counts: list[list[object]] = []
         self._objects: list[list[object]] = []
