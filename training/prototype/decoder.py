@@ -16,6 +16,7 @@ from training.prototype.elements import SIDE, Elements, rotation
 
 WIDTH = 64
 _HEADS = 4
+_NEUTRAL = -1  # the generator's input where the appearance head says zero; stored weights were trained at this value
 
 
 class Prediction(NamedTuple):
@@ -86,8 +87,9 @@ class Generator(nn.Module):
         )
 
     def forward(self, code: Tensor, knots: int) -> Tensor:
-        """(B, knots, 4, 64, 64), at evenly spaced appearance values."""
-        along = torch.linspace(-1, 1, knots, device=code.device)[:, None]
+        """(B, knots, 4, 64, 64), at evenly spaced appearance values. A single knot is the middle one."""
+        reach = min(knots - 1, 1)
+        along = torch.linspace(_NEUTRAL - reach, _NEUTRAL + reach, knots, device=code.device)[:, None]
         hidden = F.gelu(self.code(code)[:, None] + self.appearance(along)).flatten(0, 1)
         maps = self.seed(hidden).unflatten(1, (8, 8, 32)).permute(0, 3, 1, 2)
         for stage in self.stages[:-1]:
