@@ -1,5 +1,6 @@
 """Pictures for people to look at: outlined groups, sheets of tiles, and saving them."""
 
+import base64
 import colorsys
 import math
 from collections.abc import Sequence
@@ -51,6 +52,10 @@ def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
 def encode_picture(pixels: np.ndarray, suffix: str) -> bytes:
     order = cv2.COLOR_RGBA2BGRA if pixels.shape[2] == 4 else cv2.COLOR_RGB2BGR
     return cv2.imencode(suffix, cv2.cvtColor(pixels, order))[1].tobytes()
+
+
+def data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def save_picture(path: Path, pixels: np.ndarray) -> None:

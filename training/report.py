@@ -1,6 +1,5 @@
 """report.html: one file with a run's figures, loss curves and pictures."""
 
-import base64
 import io
 from collections import defaultdict
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from synthgen.cutouts import shrink_to
-from synthgen.pictures import encode_picture
+from synthgen.pictures import data_url, encode_picture
 from training.counter.result import Count
 from training.evaluation.examples import Example
 from training.prototype.scene import Scene
@@ -23,10 +22,6 @@ class _Entry(NamedTuple):
     caption: str
     pictures: list[str]
     prototypes: list[str]
-
-
-def data_url(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def _photo(pixels: np.ndarray) -> str:

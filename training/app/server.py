@@ -14,14 +14,13 @@ from werkzeug.exceptions import HTTPException
 from synthgen.cutouts import shrink_to
 from synthgen.errors import InputError
 from synthgen.images import read_rgb
-from synthgen.pictures import encode_picture
+from synthgen.pictures import data_url, encode_picture
 from synthgen.sample import encode_labels
 from training.app.workspace import Workspace
 from training.counter.model import load_detector
 from training.counter.outputs import OBJECT_COLUMNS, object_rows
 from training.prototype.fitting import fit_counted
 from training.prototype.storage import prototype_strip
-from training.report import data_url
 from training.tables import csv_text
 
 _KEPT = 4  # photos, the latest used
