@@ -37,6 +37,7 @@ class DetectorConfig(Section, frozen=True):
     blocks: tuple[Positive, Positive] = (4, 8)
     crop: Side = 256
     margin: Weight = 0.5
+    embedded_boxes: Literal["labelled", "detected"] = "labelled"  # what Mask R-CNN's similarity head learns on
     schedule: Schedule = field(default_factory=Schedule)
 
 

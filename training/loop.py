@@ -123,7 +123,9 @@ def train(task: Task, folder: Path) -> dict[str, Any]:
 
 def _load_matching(path: Path, kind: str, task: Task) -> tuple[dict[str, Tensor], dict[str, Any]]:
     tensors, header = checkpoints.load(path, kind)
-    if found := difference({key: header.get(key) for key in task.identity}, task.identity):
+    stored = {key: header.get(key) for key in task.identity}
+    stored["config"] = msgspec.convert(stored["config"], type(task.identity["config"]))  # newer keys take defaults
+    if found := difference(stored, task.identity):
         raise InputError(f"{path}: was trained with {found}; choose another --out, or pass --overwrite")
     return tensors, header
 

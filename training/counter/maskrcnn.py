@@ -11,6 +11,7 @@ from torchvision.models.detection import MaskRCNN
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 from torchvision.models.detection.image_list import ImageList
+from torchvision.ops import box_iou
 
 from training.backbones import normalize, pretrained
 from training.config import DetectorConfig
@@ -23,7 +24,7 @@ from training.triplet import batch_all_triplet
 
 _PIXELS_PER_PROPOSAL = 200
 _PIXELS_PER_ROI = 512  # while training; a 512 px image then gets Mask R-CNN's usual 512
-_BOX_NOISE = 0.05  # the similarity head learns on boxes about as loose as detected ones
+_BOX_NOISE = 0.05  # makes labelled boxes about as loose as detected ones
 Maps = dict[str, Tensor]
 
 
@@ -58,10 +59,24 @@ class MaskRcnn(nn.Module):
         pixels = normalize(images)
         return ImageList(pixels, [(pixels.shape[2], pixels.shape[3])] * len(pixels)), self.rcnn.backbone(pixels)
 
-    def embed(self, images: ImageList, maps: Maps, boxes: list[Tensor], descriptor: Descriptor) -> Tensor:
+    def roi_features(self, images: ImageList, maps: Maps, boxes: list[Tensor]) -> Tensor:
         heads = self.rcnn.roi_heads
-        features = heads.box_head(heads.box_roi_pool(maps, boxes, images.image_sizes))
+        return heads.box_head(heads.box_roi_pool(maps, boxes, images.image_sizes))
+
+    def embed(self, images: ImageList, maps: Maps, boxes: list[Tensor], descriptor: Descriptor) -> Tensor:
+        features = self.roi_features(images, maps, boxes)
         return F.normalize((self.similarity(features) if descriptor == "similarity" else features).float(), dim=1)
+
+    @torch.no_grad()
+    def detections_of(self, images: ImageList, maps: Maps, proposals: list[Tensor], true: list[Tensor]) -> list[Tensor]:
+        """The box that the regression branch gives each true object, from the proposal that fits it best."""
+        heads, starts = self.rcnn.roi_heads, []
+        for proposed, boxes in zip(proposals, true, strict=True):
+            overlap, best = box_iou(boxes, proposed.float()).max(1)
+            # As in Mask R-CNN's own training, a true box stands in where nothing is proposed yet.
+            starts.append(torch.where(overlap[:, None] >= 0.5, proposed[best], boxes))
+        shifts = heads.box_predictor(self.roi_features(images, maps, starts))[1][:, 4:].float()
+        return list(heads.box_coder.decode_single(shifts, torch.cat(starts)).split([len(boxes) for boxes in true]))
 
 
 def rcnn_losses(model: MaskRcnn, batch: Batch) -> Losses:
@@ -69,8 +84,12 @@ def rcnn_losses(model: MaskRcnn, batch: Batch) -> Losses:
     images, maps = model.maps(batch["image"])
     proposals, first = model.rcnn.rpn(images, maps, batch["instances"])
     second = model.rcnn.roi_heads(maps, proposals, images.image_sizes, batch["instances"])[1]
-    loose = [box + _BOX_NOISE * torch.randn_like(box) * (box[:, 2:] - box[:, :2]).tile(2) for box in batch["embedded"]]
-    embeddings = model.embed(images, maps, loose, "similarity")
+    boxes = batch["embedded"]
+    if model.config.embedded_boxes == "detected":
+        boxes = model.detections_of(images, maps, proposals, boxes)
+    else:
+        boxes = [box + _BOX_NOISE * torch.randn_like(box) * (box[:, 2:] - box[:, :2]).tile(2) for box in boxes]
+    embeddings = model.embed(images, maps, boxes, "similarity")
     return {
         "class": (first["loss_objectness"] + second["loss_classifier"]).float(),
         "box": (first["loss_rpn_box_reg"] + second["loss_box_reg"]).float(),
@@ -98,9 +117,7 @@ class RcnnView(View):
         rpn._pre_nms_top_n["testing"] = 3 * wanted
         with autocast():
             proposals = rpn(images, maps)[0]
-            logits, shifts = heads.box_predictor(
-                heads.box_head(heads.box_roi_pool(maps, proposals, images.image_sizes))
-            )
+            logits, shifts = heads.box_predictor(self.model.roi_features(images, maps, proposals))
         boxes, scores, _ = heads.postprocess_detections(logits.float(), shifts.float(), proposals, images.image_sizes)
         return boxes[0].cpu(), scores[0].cpu()
 
