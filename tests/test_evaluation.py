@@ -107,3 +107,13 @@ def test_ablations_resume_and_refuse_other_settings(cli, refused, fsc, tmp_path)
     assert len({row["image_psnr"] for row in json.loads(first).values()}) >= 6 and len(json.loads(first)) == 9
     assert cli(*command).out == first  # the times too, so nothing was fitted again
     assert "crops.rate" in refused(*command, "--set", "crops.rate=0.1")
+    assert "data = fsc147" in refused(*command, "--dataset", "fsc147-pairs")
+    assert len(list(tmp_path.glob("a/*/*.jpg"))) == 9
+
+
+def test_the_threshold_is_the_one_that_counts_best(cli, fsc, tmp_path):
+    command = "repeats", "eval", "--dataset", "fsc147", "--root", fsc, "--task", "threshold", "--out", "t"
+    best = json.loads(cli(*command).out)
+    rows = json.loads((tmp_path / "t" / "metrics.json").read_text())["rows"]
+    # Of the 20 objects in each picture, 11 and 8 are labelled: a low threshold counts too many, and a high one too few.
+    assert best["mae"] == min(row["mae"] for row in rows) < min(rows[0]["mae"], rows[-1]["mae"])

@@ -4,6 +4,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import training
@@ -11,6 +12,7 @@ from synthgen import Dataset
 from training.config import CropsConfig
 from training.evaluation.likeness import psnr
 from training.evaluation.metrics import mask_iou
+from training.prototype import decoder
 
 GROUND = 226, 220, 205
 
@@ -114,3 +116,17 @@ def test_the_papers_procedure_finds_the_objects(table):
     short = CropsConfig(steps=(5, 25, 25), bank=24, refine_steps=60, warmup=5)
     scene = training.fit(image, table.discs[:3], "crops", crops=short)
     assert abs(len(scene) - 12) <= 2 and psnr(scene.render(), image) > 21
+
+
+def test_the_appearance_axis_is_centred_on_the_common_prototype():
+    torch.manual_seed(0)
+    generator, code = decoder.Generator(), torch.randn(1, decoder.WIDTH)
+    common, (low, middle, high) = generator(code, 1)[0, 0], generator(code, 3)[0]
+    torch.testing.assert_close(middle, common)
+    assert min((low - common).abs().max(), (high - common).abs().max()) > 1e-3
+
+
+def test_the_papers_setting_needs_no_counter(table, monkeypatch):
+    monkeypatch.delattr("training.prototype.fitting.count")
+    short = CropsConfig(steps=(1, 1, 1), bank=4, refine_steps=1, object_share=(0.1, 0.1), location_loss=False)
+    assert training.fit(table.image, {"disc": table.discs[:3]}, "crops", crops=short).counts["disc"] > 0

@@ -1,7 +1,9 @@
 import json
+import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import safetensors.torch
 import timm
@@ -11,7 +13,7 @@ import training
 from synthgen import Dataset
 from training import checkpoints, loop
 from training.config import load_config
-from training.estimate import estimate
+from training.counter.maskrcnn import MaskRcnn, RcnnView
 from training.stream import Stream
 
 
@@ -21,6 +23,7 @@ def settings(*assignments):
 
 DETECTOR = settings("detector.crop=64", "detector.schedule.batch=2", "detector.schedule.steps=4")
 DECODER = settings("decoder.input_size=64", "decoder.schedule.batch=2", "decoder.schedule.steps=4", "decoder.bank=4")
+TORCHRUN = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone", "--local-addr=127.0.0.1"
 
 
 def weights(path):
@@ -91,17 +94,9 @@ run.main()
 def test_two_ranks_take_turns_stay_equal_and_resume(cli, tmp_path):
     cli("synthgen", "inshape", "--n", 4, "--size", 96, "--out", "one-shard")
     (tmp_path / "rank.py").write_text(RANK)
-    torchrun = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-    ]
     for stop_at in ("3", "-1"):
         train = ["train", "detector", "--data", "one-shard", "--weights", "shipped", "--out", "run", *DETECTOR]
-        subprocess.run([*torchrun, "rank.py", tmp_path, stop_at, *train], check=True)
+        subprocess.run([*TORCHRUN, "rank.py", tmp_path, stop_at, *train], check=True)
     logs = [list(map(json.loads, (tmp_path / f"rank{rank}.log").read_text().splitlines())) for rank in (0, 1)]
     # The third step was never saved, so it alone is taken twice.
     positions = [[line["position"] for line in log if "position" in line] for log in logs]
@@ -111,8 +106,10 @@ def test_two_ranks_take_turns_stay_equal_and_resume(cli, tmp_path):
     assert checkpoints.read_header(tmp_path / "run" / "detector.safetensors")["step"] == 4
 
 
-def test_mask_rcnn_trains_and_counts_through_the_same_calls(cli, shards, table, tmp_path):
+@pytest.mark.parametrize("boxes", ["labelled", "detected"])
+def test_mask_rcnn_trains_and_counts_through_the_same_calls(cli, shards, table, tmp_path, boxes):
     rcnn = settings("detector.architecture=mask-rcnn", "detector.schedule.optimizer=sgd", "detector.schedule.steps=2")
+    rcnn += settings(f"detector.embedded_boxes={boxes}")
     cli("repeats", "train", "detector", "--data", shards, *DETECTOR, *rcnn, "--out", "run")
     curve = checkpoints.read_header(tmp_path / "run" / "detector.safetensors")["curve"]
     assert set(curve[0]) == {"step", "class", "box", "mask", "similarity"} and min(curve[0].values()) > 0
@@ -124,6 +121,27 @@ def test_mask_rcnn_trains_and_counts_through_the_same_calls(cli, shards, table, 
         assert found.candidates.embeddings.shape[1] == (width if len(found.candidates) else 0)
 
 
+def test_the_similarity_head_learns_on_the_regressed_box_of_the_best_proposal():
+    model = MaskRcnn(load_config("paper").detector)
+    regression = model.rcnn.roi_heads.box_predictor.bbox_pred
+    with torch.no_grad():
+        regression.weight.zero_()
+        regression.bias.copy_(torch.tensor([0, 0, 0, 0, 1, 0, 0, 0]))  # a tenth of the width to the right
+    true = [torch.tensor([[10.0, 10, 30, 30], [40, 40, 50, 60]]), torch.zeros(0, 4)]
+    proposals = [torch.tensor([[0.0, 0, 30, 30], [11, 12, 31, 32]])] * 2
+    first, second = model.detections_of(*model.maps(torch.zeros(2, 64, 64, 3)), proposals, true)
+    torch.testing.assert_close(first, torch.tensor([[13.0, 12, 33, 32], [41, 40, 51, 60]]))
+    assert not len(second)
+
+
+def test_mask_rcnn_finds_more_than_a_hundred():
+    torch.manual_seed(0)
+    model = MaskRcnn(load_config("paper").detector).eval()
+    noise = np.random.default_rng(0).integers(256, size=(384, 384, 3), dtype=np.uint8)
+    model.calibrate(torch.from_numpy(noise[None, :64, :64]))
+    assert len(RcnnView(model, noise, 1).glance(0.05)) > 100
+
+
 def test_a_dinov3_backbone_from_a_local_file(cli, refused, shards, tmp_path):
     name = "vit_small_patch16_dinov3"
     safetensors.torch.save_file(timm.create_model(name, num_classes=0).state_dict(), tmp_path / "own.safetensors")
@@ -133,10 +151,31 @@ def test_a_dinov3_backbone_from_a_local_file(cli, refused, shards, tmp_path):
     assert all(tensor.isfinite().all() for tensor in weights(tmp_path / "run" / "decoder.safetensors").values())
 
 
-def test_the_estimate_grows_with_the_schedule():
-    config = load_config(overrides=[*DECODER[1::2], "decoder.schedule.steps=100000000", "crops.steps=[1,1,1]"])
-    line = estimate(config, ["decoder", "crops"])
-    assert float(line.split("train decoder ")[1].split()[0].replace(",", "")) > 10 and line.endswith("crops 0.0 h")
+def test_the_paper_preset_gives_its_estimate_before_it_asks_for_a_backbone(cli, tmp_path):
+    missing = "decoder.backbone=vit_small_patch16_dinov3=missing.safetensors"
+    small = settings("detector.crop=64", "decoder.input_size=64", "crops.steps=[1,1,1]", "crops.batch=1", missing)
+    estimate, refusal = cli("repeats", "--preset", "paper", *small, status=1).err.splitlines()
+    # Millions of samples take hours on any machine, and three do not.
+    pattern = r"Estimated time on \w+: train detector [\d,.]+ h; train decoder [\d,.]+ h; one fit by crops \d+ min"
+    assert re.fullmatch(pattern, estimate)
+    assert "missing.safetensors" in refusal and not any(tmp_path.iterdir())
+
+
+def test_two_ranks_estimate_together(shards, tmp_path):
+    small = settings("decoder.backbone=vit_small_patch16_dinov3=random", "decoder.block=1", "decoder.render_size=32")
+    train = "train", "decoder", "--preset", "paper", "--data", shards, "--out", tmp_path, *DECODER, *small
+    ranks = subprocess.run([*TORCHRUN, "-m", "training.run", *train], check=True, capture_output=True, text=True)
+    assert ranks.stderr.count("Estimated time") == 1
+    assert checkpoints.read_header(tmp_path / "decoder.safetensors")["step"] == 4
+
+
+def test_a_run_stored_before_a_setting_existed_is_still_its_own(cli, shards, tmp_path):
+    command = "repeats", "train", "detector", "--data", shards, *DETECTOR, "--weights", "shipped", "--out", "run"
+    first, path = cli(*command).out, tmp_path / "run" / "detector.safetensors"
+    tensors, header = checkpoints.load(path, "detector")
+    del header["config"]["embedded_boxes"]
+    checkpoints.save(path, "detector", tensors, header)
+    assert cli(*command).out == first
 
 
 def test_the_whole_job(cli, refused, shards, tmp_path):

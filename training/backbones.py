@@ -15,21 +15,27 @@ from synthgen.errors import InputError
 from training.device import device, fast_dtype
 
 TOKEN = 16  # input pixels to a token, whatever the ViT's own patch size
+RANDOM = "random"  # in place of a backbone's file
 
 
 def pretrained(name: str, **options: Any) -> Any:
-    """A timm model, as `NAME` or, with weights of the user's own, `NAME=FILE.safetensors`."""
+    """A timm model, as `NAME` or, with weights of the user's own, `NAME=FILE.safetensors`; or `NAME=random`."""
     import timm  # two seconds that editing a fit need not wait
 
     name, _, file = name.partition("=")
     if not timm.is_model(name):
         raise InputError(f"{name}: not the name of a timm model")
-    if file and not (file.endswith(".safetensors") and Path(file).is_file()):
+    if file not in ("", RANDOM) and not (file.endswith(".safetensors") and Path(file).is_file()):
         raise InputError(f"{file}: not a .safetensors file")
-    overlay = {"file": file or _hub_file(name), "custom_load": False}
+    if file != RANDOM:
+        options |= {
+            "pretrained": True,
+            "pretrained_cfg_overlay": {"file": file or _hub_file(name), "custom_load": False},
+        }
     try:
         with torch.random.fork_rng(devices=[]):  # or a seeded run would depend on whether the backbone is cached
-            return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
+            torch.default_generator.manual_seed(0)  # random weights are then the same at every load
+            return timm.create_model(name, **options)
     except (RuntimeError, SafetensorError, TypeError) as error:
         raise InputError(f"{file or name}: cannot be used as this backbone ({str(error).splitlines()[0]})") from None
 
@@ -52,7 +58,8 @@ def _hub_file(name: str) -> str:
     except Exception as error:  # the hub client raises its transport's errors as well as its own
         raise InputError(
             f"{repository}: this backbone is downloaded from huggingface.co once, and that failed "
-            f"({type(error).__name__}); connect, or copy ~/.cache/huggingface from a machine that has it"
+            f"({type(error).__name__}); connect, copy ~/.cache/huggingface from a machine that has it, "
+            "or set the backbone to NAME=FILE.safetensors"
         ) from None
 
 

@@ -18,6 +18,7 @@ from synthgen.files import require_absent, write_atomic
 from synthgen.generator import Generator
 from synthgen.writer import write_dataset
 from training import loop
+from training.backbones import frozen_vit
 from training.config import Config
 from training.counter.train import train_detector
 from training.evaluation import examples
@@ -44,9 +45,10 @@ class Job:
             raise InputError("torchrun: runs `train detector` or `train decoder`, not the whole job")
         for name in ("metrics.json", "report.html"):
             require_absent(self.out / name, overwrite)
-        # Read first, so that a wrong folder is refused before the training and not after it.
+        # Read first, so that a wrong folder or backbone is refused before the training and not after it.
         real = {f"{name} ({root})": examples.read(name, root) for name, root in self.real_sets}
         found = {name: Dataset(folder) for name, folder in self.folders.items() if folder}
+        frozen_vit(self.config.decoder.backbone, (self.config.decoder.block,))
         self.metrics: dict[str, Any] = {"config": self.config, "data": {}, "training": {}, "count": {}, "fit": {}}
         self.seconds: dict[str, float] = {}
         self.report = Report()

@@ -56,9 +56,9 @@ def cli(
         raise InputError(f"--eval {wrong[0]}: expected NAME=DIR, such as cells=data/cells")
     real = [(name, Path(folder).expanduser()) for name, _, folder in (text.partition("=") for text in real_sets)]
     if preset == "paper":
-        from training.estimate import estimate
+        from training.estimate import estimate_job
 
-        click.echo(estimate(config, ["detector", "decoder", "crops"]), err=True)
+        click.echo(estimate_job(config), err=True)
     named = {name.replace("_", "-"): folder for name, folder in folders.items()}
     results = Job(config, out, named, real, lambda line: click.echo(line, err=True)).run(overwrite)
     for name, row in results["count"].items():

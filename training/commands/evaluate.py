@@ -24,7 +24,12 @@ _GENERATED = ("inshape", "coco-repeat")
 @click.option(
     "--root", type=PATH, help="Its folder. inshape and coco-repeat are generated, the latter from this COCO folder."
 )
-@click.option("--task", type=click.Choice(["count", "fit", "ablations"]), default="count")
+@click.option(
+    "--task",
+    type=click.Choice(["count", "threshold", "fit", "ablations"]),
+    default="count",
+    help="threshold and ablations are the papers' experiments.",
+)
 @click.option("--split", help="[default: test, where the data set has splits]")
 @click.option("--list", "names", type=PATH, help="A text file of the image names to use.")
 @click.option("--limit", type=click.IntRange(min=1), help="Use only this many images, evenly spaced.  [generated: 500]")
@@ -60,6 +65,8 @@ def evaluate(
     **settings: Any,
 ) -> None:
     """Measure counting or fitting on labelled images, and print the figures as JSON."""
+    if task == "ablations" and out is None:
+        raise InputError("--task ablations: needs --out, where it keeps finished fits' figures")
     require_torch()
     from tqdm import tqdm
 
@@ -84,6 +91,12 @@ def evaluate(
         if out:
             save_picture(out / f"{example.name}.jpg", result.overlay() if task == "count" else result.render())
 
+    if preset == "paper" and (task == "ablations" or (task, method) == ("fit", "crops")):
+        from training.estimate import estimate_fits
+        from training.evaluation.ablations import ABLATIONS
+
+        fits = len(labelled) * (len(ABLATIONS) if task == "ablations" else 1)
+        click.echo(estimate_fits(crops, settings.get("weights"), fits), err=True)
     shown = tqdm(labelled, unit="image", leave=False, disable=task == "ablations" or None)
     if task == "count":
         from training.evaluation.counting import evaluate_counter
@@ -91,17 +104,22 @@ def evaluate(
         figures = evaluate_counter(
             shown, exemplars, observe, **settings, **options.given({"match": match, "descriptor": descriptor})
         )
+    elif task == "threshold":
+        from training.evaluation.thresholds import evaluate_thresholds
+
+        figures = evaluate_thresholds(shown, settings.get("weights"))
     elif task == "fit":
         from training.evaluation.fitting import evaluate_fits
 
         figures = evaluate_fits(shown, exemplars, observe, lpips, method=method, crops=crops, **settings)
-    elif out is None:
-        raise InputError("--task ablations: needs --out, where it keeps finished fits' figures")
     else:
+        assert out is not None
         from training.evaluation.ablations import run_ablations
 
-        figures = run_ablations(labelled, crops, out, lpips, overwrite, **settings)
+        data = f"{dataset}, split {split or 'test'}" + (f", in {root.resolve()}" if root else "")
+        figures = run_ablations(labelled, data, crops, out, lpips, overwrite, **settings)
     if out:
+        out.mkdir(parents=True, exist_ok=True)
         write_atomic(out / "metrics.json", json.dumps(figures, indent=1))
     figures.pop("rows", None)
     click.echo(json.dumps(json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 4)), indent=1))

@@ -41,6 +41,12 @@ def fit(
     if image.resolve().is_relative_to(out.resolve()):
         raise InputError(f"--out {out}: holds the input, which a result could replace; choose another folder")
     crops = load_config(preset, overrides).crops
-    scene = training.fit(image, parse_boxes(boxes), crops=crops, progress=True, **options.given(settings))
+    exemplars = parse_boxes(boxes)
+    if preset == "paper" and settings["method"] == "crops":
+        training.require_torch()
+        from training.estimate import estimate_fits
+
+        click.echo(estimate_fits(crops, settings["weights"]), err=True)
+    scene = training.fit(image, exemplars, crops=crops, progress=True, **options.given(settings))
     scene.save(out, overwrite)
     click.echo(f"{click.format_filename(out)}: {describe_counts(scene.counts)}")

@@ -49,10 +49,12 @@ def train(
             f"--out {out}: holds the --weights weights, which training would replace; choose another folder"
         )
     with loop.run_folder(out, [kind] if overwrite else []) as leader:
-        if preset == "paper" and leader:
-            from training.estimate import estimate
+        if preset == "paper":
+            from training.estimate import estimate_training
 
-            click.echo(estimate(config, [kind]), err=True)
+            line = estimate_training(config, kind)
+            if leader:
+                click.echo(line, err=True)
         header = TRAINERS[kind](getattr(config, kind), datasets, out, origin)
     if leader:
         click.echo(f"{out / kind}.safetensors: {header['step']} steps in {header['seconds']:.0f} s")

@@ -42,11 +42,11 @@ class Finder:
 
     def everything(self, size: float | None = None) -> Detections:
         """Every object at the image's dominant scale, or at about `size` pixels."""
-        if size is None:
-            size, self._views = find_size(self.model, self.image)
-        if not size:
-            return Detections.empty()
-        return self._scan(self._zoom_for(size), self._at_two_scales)
+        return self._at_size(size, self._at_two_scales)
+
+    def proposals(self, least_score: float) -> Detections:
+        """The network's own detections at the dominant scale, down to a low score, with no second look."""
+        return self._at_size(None, methodcaller("glance", least_score))
 
     def prompts(self, exemplars: list[np.ndarray]) -> list[Prompt]:
         """A prompt for each (E, 4) array of boxes."""
@@ -73,6 +73,11 @@ class Finder:
         """The one object in a box."""
         view = self._view_of(box[None], self._zoom_for(box_size(box[None])))
         return view.embed(view.inside(box[None]), self.descriptor)
+
+    def _at_size(self, size: float | None, detect: Callable[[View], Detections]) -> Detections:
+        if size is None:
+            size, self._views = find_size(self.model, self.image)
+        return self._scan(self._zoom_for(size), detect) if size else Detections.empty()
 
     def _at_two_scales(self, view: View) -> Detections:
         """Where many objects are too small for this zoom, such as far ones or a second kind, look twice as closely."""

@@ -1,5 +1,6 @@
 """The rows of the paper's ablation table, as settings of `--method crops`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,13 @@ from tqdm import tqdm
 
 from synthgen.errors import InputError
 from synthgen.files import sole_writer, write_atomic
+from synthgen.pictures import save_picture
 from synthgen.settings import difference
 from training.config import CropsConfig
 from training.evaluation.examples import Example
 from training.evaluation.fitting import evaluate_fits, summarize_fits
+from training.prototype.scene import Scene
+from training.prototype.storage import prototype_strip
 
 _UNSUPERVISED = {"exemplar_loss": False, "location_loss": False}
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -28,10 +32,13 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 
 
 def run_ablations(
-    examples: list[Example], config: CropsConfig, folder: Path, lpips: bool, overwrite: bool, **options: Any
+    examples: list[Example], data: str, config: CropsConfig, folder: Path, lpips: bool, overwrite: bool, **options: Any
 ) -> dict[str, Any]:
-    """Every row on every image. Finished fits are kept in `folder`, so that the same call resumes."""
-    settings = {"crops": config, "lpips": lpips, **{name: str(value) for name, value in options.items()}}
+    """Every row on every image. Finished fits are kept in `folder`, so that the same call resumes.
+
+    `data` names the data set, since two of them may have images of the same names.
+    """
+    settings = {"data": data, "crops": config, "lpips": lpips, **{name: str(value) for name, value in options.items()}}
     path = folder / "ablations.json"
     done: dict[str, Any] = {}
     with sole_writer(folder):
@@ -47,7 +54,14 @@ def run_ablations(
         ):
             if example.name not in done.setdefault(name, {}):
                 crops = msgspec.structs.replace(config, **_UNSUPERVISED | ABLATIONS[name])
-                figures = evaluate_fits([example], True, None, lpips, method="crops", crops=crops, **options)
+                observe = partial(_save_pictures, folder / name.replace(" ", "-"))
+                figures = evaluate_fits([example], True, observe, lpips, method="crops", crops=crops, **options)
                 done[name][example.name] = figures["rows"][0]
                 write_atomic(path, msgspec.json.encode([settings, done]))
     return {name: summarize_fits([done[name][example.name] for example in examples]) for name in ABLATIONS}
+
+
+def _save_pictures(folder: Path, example: Example, scene: Scene) -> None:
+    save_picture(folder / f"{example.name}.jpg", scene.render())
+    if len(scene):
+        save_picture(folder / f"{example.name}.prototype.png", prototype_strip(scene, 0))

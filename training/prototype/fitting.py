@@ -40,15 +40,19 @@ def fit(
     boxes = named_boxes(exemplars, pixels)
     if method == "crops" and len(boxes) > 1:
         raise InputError("--method crops models one kind of object; give boxes of one kind, or use --method fast")
-    found = count(pixels, boxes, granularity=granularity, weights=_holding(weights, "detector"))
-    if method != "crops" or not found.total:
-        return fit_counted(found, method)
-    first = found.detections[found.detections.kinds == 0]
-    # With no exemplar, the surest detections of the most prominent group stand in.
-    shown, config = next(iter(boxes.values()), np.array(first.boxes[:3])), crops or CropsConfig()
+    config, points = crops or CropsConfig(), np.zeros((0, 2))
+    # The paper's own setting, a scale from exemplars and no locations, owes nothing to a counter.
+    if method != "crops" or config.location_loss or not boxes:
+        found = count(pixels, boxes, granularity=granularity, weights=weights_for(weights, "detector"))
+        if method != "crops" or not found.total:
+            return fit_counted(found, method)
+        first = found.detections[found.detections.kinds == 0]
+        # With no exemplar, the surest detections of the most prominent group stand in.
+        boxes, points = boxes or {found.names[0]: np.array(first.boxes[:3])}, first.centers
+    [(name, shown)] = boxes.items()
     with torch.enable_grad():
-        prototype, elements = fit_crops(pixels, shown, first.centers, config, _holding(weights, "decoder"), progress)
-    return assemble(pixels, found.names[:1], [prototype], elements)
+        prototype, elements = fit_crops(pixels, shown, points, config, weights_for(weights, "decoder"), progress)
+    return assemble(pixels, [name], [prototype], elements)
 
 
 @torch.enable_grad()
@@ -61,7 +65,7 @@ def fit_counted(found: Count, method: Method = "fast") -> Scene:
     return assemble(found.image, names, prototypes, elements, seen=found.labels > 0)
 
 
-def _holding(weights: str | Path | None, kind: str) -> str | Path | None:
+def weights_for(weights: str | Path | None, kind: str) -> str | Path | None:
     """`weights`, unless it holds only the other model: then this one is the shipped one."""
     if weights is None:
         return None
