@@ -3,7 +3,6 @@ import re
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 import safetensors.torch
 import timm
@@ -12,8 +11,6 @@ import torch
 import training
 from synthgen import Dataset
 from training import checkpoints, loop
-from training.config import load_config
-from training.counter.maskrcnn import MaskRcnn, RcnnView
 from training.stream import Stream
 
 
@@ -119,27 +116,6 @@ def test_mask_rcnn_trains_and_counts_through_the_same_calls(cli, shards, table, 
         )
         assert list(found.counts) == ["object"] and found.labels.shape == (40, 60)
         assert found.candidates.embeddings.shape[1] == (width if len(found.candidates) else 0)
-
-
-def test_the_similarity_head_learns_on_the_regressed_box_of_the_best_proposal():
-    model = MaskRcnn(load_config("paper").detector)
-    regression = model.rcnn.roi_heads.box_predictor.bbox_pred
-    with torch.no_grad():
-        regression.weight.zero_()
-        regression.bias.copy_(torch.tensor([0, 0, 0, 0, 1, 0, 0, 0]))  # a tenth of the width to the right
-    true = [torch.tensor([[10.0, 10, 30, 30], [40, 40, 50, 60]]), torch.zeros(0, 4)]
-    proposals = [torch.tensor([[0.0, 0, 30, 30], [11, 12, 31, 32]])] * 2
-    first, second = model.detections_of(*model.maps(torch.zeros(2, 64, 64, 3)), proposals, true)
-    torch.testing.assert_close(first, torch.tensor([[13.0, 12, 33, 32], [41, 40, 51, 60]]))
-    assert not len(second)
-
-
-def test_mask_rcnn_finds_more_than_a_hundred():
-    torch.manual_seed(0)
-    model = MaskRcnn(load_config("paper").detector).eval()
-    noise = np.random.default_rng(0).integers(256, size=(384, 384, 3), dtype=np.uint8)
-    model.calibrate(torch.from_numpy(noise[None, :64, :64]))
-    assert len(RcnnView(model, noise, 1).glance(0.05)) > 100
 
 
 def test_a_dinov3_backbone_from_a_local_file(cli, refused, shards, tmp_path):

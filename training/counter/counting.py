@@ -9,7 +9,7 @@ import numpy as np
 from synthgen.errors import InputError
 from training.counter.finding import Finder, Prompt, box_size
 from training.counter.grouping import DEFAULT_GRANULARITY, seeded_kinds
-from training.counter.model import load_detector
+from training.counter.model import choose_descriptor, load_detector
 from training.counter.result import Count
 from training.counter.view import Descriptor
 from training.inputs import Exemplars, Picture, as_rgb, named_boxes
@@ -28,14 +28,13 @@ class Counter:
         match: Match = "template",
         channel: int | None = None,
         weights: str | Path | None = None,
-        descriptor: Descriptor = "similarity",
+        descriptor: Descriptor | None = None,
     ) -> None:
         if match not in ("template", "seeds"):
             raise InputError(f"match {match!r}: choose template or seeds")
-        if descriptor not in ("similarity", "classification"):
-            raise InputError(f"descriptor {descriptor!r}: choose similarity or classification")
         self.exemplars, self.granularity, self.match, self.channel = exemplars, granularity, match, channel
-        self.model, self.descriptor = load_detector(weights), descriptor
+        self.model = load_detector(weights)
+        self.descriptor = choose_descriptor(self.model, descriptor)
         self._shown: tuple[dict[str, np.ndarray], list[Prompt]] | None = None
         if exemplar_image is not None:
             pixels = as_rgb(exemplar_image, channel)
@@ -70,7 +69,7 @@ def count(
     match: Match = "template",
     channel: int | None = None,
     weights: str | Path | None = None,
-    descriptor: Descriptor = "similarity",
+    descriptor: Descriptor | None = None,
 ) -> Count:
     """Count the repeated objects of a picture, or those like the `exemplars`. docs/count.md has the details."""
     return Counter(exemplars, exemplar_image, granularity, match, channel, weights, descriptor)(image)

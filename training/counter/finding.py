@@ -11,7 +11,7 @@ import numpy as np
 from training.counter.centers import CenterView
 from training.counter.detections import Detections
 from training.counter.matching import settle_kinds, without_strangers
-from training.counter.model import Model, make_view
+from training.counter.model import Model, choose_descriptor, make_view
 from training.counter.network import Template
 from training.counter.scale import MAX_ZOOM, find_size
 from training.counter.view import Descriptor, View, Window, tiles
@@ -36,8 +36,8 @@ class Prompt:
 class Finder:
     """Looks at one image, and keeps its whole views so that no zoom is computed twice."""
 
-    def __init__(self, model: Model, image: np.ndarray, descriptor: Descriptor = "similarity") -> None:
-        self.model, self.image, self.descriptor = model, _spread_tones(image), descriptor
+    def __init__(self, model: Model, image: np.ndarray, descriptor: Descriptor | None = None) -> None:
+        self.model, self.image, self.descriptor = model, _spread_tones(image), choose_descriptor(model, descriptor)
         self._views: list[View] = []
 
     def everything(self, size: float | None = None) -> Detections:

@@ -2,17 +2,21 @@
 
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.models.detection import MaskRCNN
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 from torchvision.models.detection.image_list import ImageList
-from torchvision.ops import box_iou
+from torchvision.ops import FrozenBatchNorm2d, box_iou, nms
 
+from synthgen.errors import InputError
+from training import checkpoints
 from training.backbones import normalize, pretrained
 from training.config import DetectorConfig
 from training.counter.detections import PATCH, PATCH_REACH, Detections
@@ -25,26 +29,29 @@ from training.triplet import batch_all_triplet
 _PIXELS_PER_PROPOSAL = 200
 _PIXELS_PER_ROI = 512  # while training; a 512 px image then gets Mask R-CNN's usual 512
 _BOX_NOISE = 0.05  # makes labelled boxes about as loose as detected ones
+_ANCHORS = (16, 28), (32, 48), (64, 96), (128, 192), (256, 384)
+_MOST_OVERLAP = 0.4
 Maps = dict[str, Tensor]
 
 
 class MaskRcnn(nn.Module):
-    def __init__(self, config: DetectorConfig) -> None:
+    """With `stock_classes`, it is laid out as torchvision's own checkpoints are, and has no similarity head."""
+
+    def __init__(self, config: DetectorConfig, stock_classes: int | None = None) -> None:
         super().__init__()
         self.config, rois = config, max(config.crop**2 // _PIXELS_PER_ROI, 16)
         self.rcnn = MaskRCNN(
             resnet_fpn_backbone(backbone_name="resnet50", weights=None),
-            num_classes=2,
-            rpn_anchor_generator=AnchorGenerator(
-                ((16, 28), (32, 48), (64, 96), (128, 192), (256, 384)), ((0.5, 1, 2),) * 5
-            ),
+            num_classes=stock_classes or 2,
+            rpn_anchor_generator=None if stock_classes else AnchorGenerator(_ANCHORS, ((0.5, 1, 2),) * len(_ANCHORS)),
             rpn_pre_nms_top_n_train=4 * rois,
             rpn_post_nms_top_n_train=4 * rois,
             box_batch_size_per_image=rois,
             box_detections_per_img=10**9,
-            box_nms_thresh=0.4,
+            box_nms_thresh=_MOST_OVERLAP,
         )
-        self.similarity = nn.Linear(self.rcnn.roi_heads.box_head.fc7.out_features, EMBEDDING)
+        width = self.rcnn.roi_heads.box_head.fc7.out_features
+        self.similarity = None if stock_classes else nn.Linear(width, EMBEDDING)
         self.rcnn.backbone.to(memory_format=torch.channels_last)
 
     def calibrate(self, images: Tensor) -> None:
@@ -65,7 +72,10 @@ class MaskRcnn(nn.Module):
 
     def embed(self, images: ImageList, maps: Maps, boxes: list[Tensor], descriptor: Descriptor) -> Tensor:
         features = self.roi_features(images, maps, boxes)
-        return F.normalize((self.similarity(features) if descriptor == "similarity" else features).float(), dim=1)
+        if descriptor == "similarity":
+            assert self.similarity
+            features = self.similarity(features)
+        return F.normalize(features.float(), dim=1)
 
     @torch.no_grad()
     def detections_of(self, images: ImageList, maps: Maps, proposals: list[Tensor], true: list[Tensor]) -> list[Tensor]:
@@ -77,6 +87,19 @@ class MaskRcnn(nn.Module):
             starts.append(torch.where(overlap[:, None] >= 0.5, proposed[best], boxes))
         shifts = heads.box_predictor(self.roi_features(images, maps, starts))[1][:, 4:].float()
         return list(heads.box_coder.decode_single(shifts, torch.cat(starts)).split([len(boxes) for boxes in true]))
+
+
+def from_torchvision(path: Path) -> MaskRcnn:
+    """From the state dict of a `maskrcnn_resnet50_fpn`, such as the one trained on COCO."""
+    tensors = load_file(path)
+    if (scorer := tensors.get("roi_heads.box_predictor.cls_score.weight")) is None:
+        raise InputError(f"{path}: holds neither synthgen's weights nor those of torchvision's Mask R-CNN")
+    model = MaskRcnn(DetectorConfig(architecture="mask-rcnn"), len(scorer))
+    checkpoints.restore(model.rcnn, tensors, path)
+    for module in model.modules():
+        if isinstance(module, FrozenBatchNorm2d):
+            module.eps = 0.0  # as torchvision sets it for its COCO weights
+    return model
 
 
 def rcnn_losses(model: MaskRcnn, batch: Batch) -> Losses:
@@ -119,7 +142,8 @@ class RcnnView(View):
             proposals = rpn(images, maps)[0]
             logits, shifts = heads.box_predictor(self.model.roi_features(images, maps, proposals))
         boxes, scores, _ = heads.postprocess_detections(logits.float(), shifts.float(), proposals, images.image_sizes)
-        return boxes[0].cpu(), scores[0].cpu()
+        kept = nms(boxes[0], scores[0], _MOST_OVERLAP)  # an object counts once, however many classes claim it
+        return boxes[0][kept].cpu(), scores[0][kept].cpu()
 
     def glance(self, threshold: float) -> Detections:
         boxes, scores = self._scored
@@ -145,13 +169,15 @@ class RcnnView(View):
     def _masks(self, boxes: Tensor) -> Tensor:
         """(N, PATCH, PATCH) logits over the boxes' wider windows."""
         (images, maps), heads = self._maps, self.model.rcnn.roi_heads
-        with autocast():
-            pooled = heads.mask_roi_pool(maps, [boxes.to(device())], images.image_sizes)
-            logits = torch.cat([heads.mask_predictor(heads.mask_head(part))[:, 1:] for part in pooled.split(256)])
+        parts = []
+        for part in boxes.to(device()).split(256):
+            with autocast():
+                classes = heads.box_predictor(self.model.roi_features(images, maps, [part]))[0][:, 1:].argmax(1) + 1
+                masks = heads.mask_predictor(heads.mask_head(heads.mask_roi_pool(maps, [part], images.image_sizes)))
+            parts.append(masks.take_along_dim(classes[:, None, None, None], 1).float().cpu())
+        logits = torch.cat(parts)
         margin = round(logits.shape[2] * (PATCH_REACH - 1) / 2)
-        return F.interpolate(F.pad(logits.float(), (margin,) * 4, value=-4), (PATCH, PATCH), mode="bilinear")[
-            :, 0
-        ].cpu()
+        return F.interpolate(F.pad(logits, (margin,) * 4, value=-4), (PATCH, PATCH), mode="bilinear")[:, 0]
 
     def _detections(self, boxes: Tensor, scores: Tensor, masks: Tensor) -> Detections:
         corners, zeros = boxes.numpy(), np.zeros(len(boxes), int)
