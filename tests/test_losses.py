@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from training.config import CropsConfig
 from training.counter.batches import bumps
 from training.counter.train import box_loss, density_loss, heat_loss
 from training.prototype.losses import exemplar_loss, location_loss, reconstruction_loss, ssim
@@ -67,6 +68,11 @@ def test_ssim_and_the_reconstruction_loss_equal_a_loop_over_windows():
     assert ssim(*pair).item() == pytest.approx(np.mean(values))
     expected = ((first - second) ** 2).mean() / 2 + 0.01 * (1 - np.mean(values))
     assert reconstruction_loss(*pair).item() == pytest.approx(expected)
+    error = np.abs(first - second)
+    expected = np.where(error < 0.2, error**2 / 2, 0.2 * (error - 0.1)).mean() + 0.5 * (1 - np.mean(values))
+    assert reconstruction_loss(*pair, CropsConfig(huber_threshold=0.2, ssim_weight=0.5)).item() == pytest.approx(
+        expected
+    )
 
 
 def test_location_loss_matches_one_to_one():

@@ -78,6 +78,7 @@ def test_the_paper_preset_holds_the_published_numbers():
     assert (decoder.queries, decoder.blocks, decoder.input_size, decoder.render_size) == (60, 3, 224, 128)
     assert decoder.schedule.steps * decoder.uniform_share == 500_000 == decoder.schedule.steps / 2
     assert (crops.steps, crops.batch, crops.warmup, crops.rate) == ((100, 500, 2500), 64, 500, 1e-3)
+    assert (crops.huber_threshold, crops.ssim_weight, crops.stride, crops.least_presence) == (1, 0.01, 0.25, 0.5)
     assert (crops.sparsity, crops.least_gain, crops.most_overlap) == (1e-3, 1e-5, 0.1)
     assert (crops.refine_steps, crops.refine_rate, crops.exemplar_loss, crops.location_loss) == (
         200,

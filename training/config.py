@@ -60,8 +60,12 @@ class CropsConfig(Section, frozen=True):
     warmup: Steps = 30
     bank: Positive = 128
     object_share: tuple[Rate, Rate] = (0.1, 0.5)
+    huber_threshold: Rate = 1.0
+    ssim_weight: Weight = 0.01
     sparsity: Weight = 1e-3
+    stride: Annotated[float, Meta(ge=0.05, le=1)] = 0.25
     most_windows: Positive = 600
+    least_presence: Share = 0.5
     least_gain: Weight = 1e-5
     most_overlap: Weight = 0.2
     refine_steps: Steps = 200

@@ -84,7 +84,7 @@ def _crops_seconds(config: CropsConfig, model: Decoder) -> float:
         crops = bank(list(range(first, first + batch)))
         crops[-1].features.cpu()  # waits for the device
         seen = time.perf_counter()
-        loss = crop_losses(model, crops, shared=True, knots=2)["reconstruction"]
+        loss = crop_losses(model, crops, config, shared=True, knots=2)["reconstruction"]
         loss.backward()
         loss.item()
         backbone, rest = (seen - start) / batch, (time.perf_counter() - seen) / batch

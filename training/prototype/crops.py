@@ -53,7 +53,8 @@ def fit_crops(
         total=sum(config.steps) + config.refine_steps, desc="fit", unit="step", disable=None if progress else True
     ) as bar:
         _curriculum(model, Bank(model, make, 1 if config.whole_image else config.bank), config, bar)
-        candidates, code, color = _slide(model, image, None if config.whole_image else _window(image, spans, config))
+        window = None if config.whole_image else _window(image, spans, config)
+        candidates, code, color = _slide(model, image, window, config)
         zoom = min(1, max(math.sqrt(_WHOLE_PIXELS * 3 / image.size), model.config.render_size / spans.mean()))
         height, width = (max(round(side * zoom), 16) for side in image.shape[:2])
         zooms = width / image.shape[1], height / image.shape[0]
@@ -83,7 +84,7 @@ def _spans(image: np.ndarray, exemplars: np.ndarray, config: CropsConfig) -> np.
 
 def _window(image: np.ndarray, spans: np.ndarray, config: CropsConfig) -> int:
     """The mean crop side; or a larger one that training has seen, if there would be too many windows."""
-    affordable = 4 * math.sqrt(image.shape[0] * image.shape[1] / config.most_windows)
+    affordable = math.sqrt(image.shape[0] * image.shape[1] / config.most_windows) / config.stride
     return int(np.clip(affordable, spans.mean(), spans.max()))
 
 
@@ -100,11 +101,10 @@ def _curriculum(model: Decoder, bank: Bank, config: CropsConfig, bar: tqdm) -> N
         if stage == 0:
             target = torch.stack([crop.target for crop in crops])
             color = model(torch.stack([crop.features for crop in crops])).background
-            losses = {"background": reconstruction_loss(color[..., None, None].expand_as(target), target)}
+            losses = {"background": reconstruction_loss(color[..., None, None].expand_as(target), target, config)}
         else:
             knots = _KNOTS if stage == 2 and config.appearance else 1
-            supervision = {"exemplar": config.exemplar_loss, "location": config.location_loss}
-            losses = crop_losses(model, crops, shared=True, knots=knots, sparsity=config.sparsity, **supervision)
+            losses = crop_losses(model, crops, config, shared=True, knots=knots)
         optimizer.param_groups[0]["lr"] = config.rate * min((step + 1) / max(config.warmup, 1), 1)
         optimizer.zero_grad()
         torch.stack(list(losses.values())).sum().backward()
@@ -113,11 +113,11 @@ def _curriculum(model: Decoder, bank: Bank, config: CropsConfig, bar: tqdm) -> N
 
 
 @torch.no_grad()
-def _slide(model: Decoder, image: np.ndarray, span: int | None) -> tuple[Elements, Tensor, Tensor]:
-    """Every likely element of windows a quarter of their side apart, the likeliest last; the mean code and colour."""
+def _slide(model: Decoder, image: np.ndarray, span: int | None, config: CropsConfig) -> tuple[Elements, Tensor, Tensor]:
+    """Every likely element of overlapping windows, the likeliest last; the mean code and colour."""
     wide, tall = (span, span) if span else image.shape[1::-1]
     starts = (
-        np.linspace(0, n - side, math.ceil(4 * (n - side) / side) + 1)
+        np.linspace(0, n - side, math.ceil((n - side) / side / config.stride) + 1)
         for n, side in zip(image.shape[1::-1], (wide, tall), strict=True)
     )
     corners = [(round(x), round(y)) for x, y in itertools.product(*starts)]
@@ -128,7 +128,7 @@ def _slide(model: Decoder, image: np.ndarray, span: int | None) -> tuple[Element
         predicted: Prediction = model(model.features(torch.from_numpy(windows).to(device())))
         elements = predicted.elements(1, shared=True).resized((wide, tall))
         shifts = elements.center.new_tensor(batch).repeat_interleave(model.config.queries, 0)
-        found.append(replace(elements, center=elements.center + shifts)[elements.presence >= 0.5])
+        found.append(replace(elements, center=elements.center + shifts)[elements.presence >= config.least_presence])
         codes.append(predicted.code)
         colors.append(predicted.background)
     candidates = Elements.join(found)
@@ -173,7 +173,7 @@ def _refine(
             [knots], elements, (color + shade)[None, :, None, None].expand_as(target)
         )
         optimizer.zero_grad()
-        reconstruction_loss(picture, target).backward()
+        reconstruction_loss(picture, target, config).backward()
         optimizer.step()
         schedule.step()
         bar.update()

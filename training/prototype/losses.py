@@ -6,8 +6,10 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.nn import functional as F
 
-SSIM_WEIGHT = 0.01
+from training.config import CropsConfig
+
 _WINDOW = 8
+_PUBLISHED = CropsConfig()
 
 
 def ssim(first: Tensor, second: Tensor) -> Tensor:
@@ -20,8 +22,9 @@ def ssim(first: Tensor, second: Tensor) -> Tensor:
     return (luminance * (2 * (product - means_product) + 0.03**2) / (squares - means_squared + 0.03**2)).mean()
 
 
-def reconstruction_loss(picture: Tensor, target: Tensor) -> Tensor:
-    return F.huber_loss(picture, target, delta=1.0) + SSIM_WEIGHT * (1 - ssim(picture, target))
+def reconstruction_loss(picture: Tensor, target: Tensor, config: CropsConfig = _PUBLISHED) -> Tensor:
+    pixels = F.huber_loss(picture, target, delta=config.huber_threshold)
+    return pixels + config.ssim_weight * (1 - ssim(picture, target))
 
 
 def location_loss(centers: Tensor, logits: Tensor, points: list[Tensor]) -> Tensor:

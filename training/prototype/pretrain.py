@@ -17,6 +17,7 @@ from training.prototype.decoder import Decoder
 from training.prototype.views import Bank, Crop, crop_losses, random_crop
 
 _MOST_IMAGES = 50_000
+_SUPERVISED = CropsConfig(exemplar_loss=True, location_loss=True)
 
 
 def pretrain_decoder(
@@ -29,7 +30,7 @@ def pretrain_decoder(
 
     def losses(model: Decoder, batch: Batch) -> Losses:
         with torch.autocast(device().type, enabled=False):  # sub-pixel positions need float32
-            return crop_losses(model, bank(batch["keys"]), shared=False, knots=1, exemplar=True, location=True)
+            return crop_losses(model, bank(batch["keys"]), _SUPERVISED, shared=False, knots=1)
 
     return loop.train(loop.task("decoder", model, config, datasets, crops.keys, losses, start), folder)
 

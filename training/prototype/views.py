@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from synthgen import draws
 from synthgen.draws import Rng
 from synthgen.pictures import resize
+from training.config import CropsConfig
 from training.device import device
 from training.prototype.decoder import Decoder
 from training.prototype.losses import exemplar_loss, location_loss, reconstruction_loss
@@ -81,14 +82,7 @@ class Bank:
 
 
 def crop_losses(
-    model: Decoder,
-    crops: list[Seen],
-    *,
-    shared: bool,
-    knots: int,
-    sparsity: float = 0,
-    exemplar: bool = False,
-    location: bool = False,
+    model: Decoder, crops: list[Seen], config: CropsConfig, *, shared: bool, knots: int
 ) -> dict[str, Tensor]:
     """With `shared`, the crops are of one image and get one prototype. One knot means no appearance."""
     target, side = torch.stack([crop.target for crop in crops]), model.config.render_size
@@ -98,7 +92,7 @@ def crop_losses(
         drawn = F.avg_pool2d(drawn.flatten(0, 1), 2).unflatten(0, drawn.shape[:2])
     prototypes, elements = list(drawn.expand(-1, max(knots, 2), -1, -1, -1)), predicted.elements(side, shared)
     presence = elements.presence
-    if not location:
+    if not config.location_loss:
         # Without noise, a faint element in exaggerated colours does as well as a solid one, and costs less.
         elements = replace(
             elements, presence=(2 * (predicted.logits.flatten() + torch.rand_like(presence).logit(1e-3))).sigmoid()
@@ -106,14 +100,14 @@ def crop_losses(
     background = predicted.background[..., None, None].expand_as(target)
     canvas = torch.arange(len(crops)).repeat_interleave(model.config.queries)
     picture = Raster(elements, side, side, canvas, len(crops)).render(prototypes, elements, background)
-    losses = {"reconstruction": reconstruction_loss(picture, target)}
-    if location:
+    losses = {"reconstruction": reconstruction_loss(picture, target, config)}
+    if config.location_loss:
         losses["location"] = _LOCATION_WEIGHT * location_loss(
             predicted.center, predicted.logits, [crop.points for crop in crops]
         )
-    elif sparsity:
-        losses["sparsity"] = sparsity * presence.mean()
-    if exemplar and (shown := [index for index, crop in enumerate(crops) if crop.box is not None]):
+    else:
+        losses["sparsity"] = config.sparsity * presence.mean()
+    if config.exemplar_loss and (shown := [index for index, crop in enumerate(crops) if crop.box is not None]):
         boxes = target.new_tensor(np.array([crop.box for crop in crops if crop.box is not None]))
         distance = (predicted.center[shown] - (boxes[:, None, :2] + boxes[:, None, 2:]) / 2).norm(dim=2)
         best = (distance - 0.05 * predicted.logits[shown].sigmoid()).argmin(1) + boxes.new_tensor(
