@@ -12,9 +12,9 @@ from training.evaluation.counting import evaluate_counter
 from training.evaluation.thresholds import evaluate_thresholds
 
 fsc147, cells, *runs = map(Path, sys.argv[1:])
-shapes = examples.generated(Generator("inshape", "test"), 100)
+shapes = examples.generated(Generator("inshape", "test"), 60)
 slides = examples.read("cells", cells, limit=20)
-photos, pairs = examples.read("fsc147", fsc147), examples.read("fsc147-pairs", fsc147, limit=30)
+photos, pairs = examples.read("fsc147", fsc147), examples.read("fsc147-pairs", fsc147, limit=20)
 
 
 def report(title: str, figures: dict, *names: str) -> None:
@@ -28,7 +28,7 @@ for run in runs:
     report("Cells, best threshold", evaluate_thresholds(slides, run), "mae", "nmae", "threshold")
     report("FSC-147, exemplars", evaluate_counter(photos, True, weights=run), "mae", "f1")
     report("FSC-147, none", evaluate_counter(photos, False, weights=run), "mae", "f1")
-    for name, labelled in (("InShape", shapes[:50]), ("FSC-147 pairs", pairs)):
+    for name, labelled in (("InShape", shapes), ("FSC-147 pairs", pairs)):
         for descriptor in ("similarity", "classification"):
             figures = evaluate_counter(labelled, True, weights=run, match="seeds", descriptor=descriptor)
             report(f"{name}, seeds, {descriptor}", figures, "mae", "nmae", "f1")

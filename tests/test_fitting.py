@@ -111,9 +111,10 @@ def test_a_newer_format_is_refused(refused, scene, tmp_path):
     assert "upgrade" in refused("repeats", "edit", "f", "--remove", "--out", "a.png")
 
 
-def test_the_papers_procedure_finds_the_objects(table):
+@pytest.mark.parametrize("locations", [True, False])
+def test_the_papers_procedure_finds_the_objects(table, locations):
     image = np.where(near(table.labels > 12, 2)[..., None], np.uint8(GROUND), table.image)
-    short = CropsConfig(steps=(5, 25, 25), bank=24, refine_steps=60, warmup=5)
+    short = CropsConfig(steps=(5, 25, 25), bank=24, refine_steps=60, warmup=5, location_loss=locations)
     scene = training.fit(image, table.discs[:3], "crops", crops=short)
     assert abs(len(scene) - 12) <= 2 and psnr(scene.render(), image) > 21
 

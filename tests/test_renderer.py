@@ -76,3 +76,10 @@ def test_labels_are_the_topmost_element_that_passes_a_half():
     elements = replace(squares((10.0, 10), (14, 10), (18, 10)), presence=torch.tensor([1, 1, 0.4]))
     row = Raster(elements, 20, 30).labels([SQUARE], elements)[0, 10]
     assert row.tolist() == np.repeat([0, 1, 2, 0], [6, 4, 8, 12]).tolist()
+
+
+def test_with_clipping_a_faint_element_cannot_pass_for_a_solid_one():
+    solid = Elements.at(torch.tensor([[6.0, 6]]), torch.eye(2)[None] / 6)
+    faint = replace(solid, color=4 * solid.color, presence=solid.presence / 4)
+    raster, black = Raster(faint, 12, 12), torch.zeros(1, 3, 12, 12)
+    assert [raster.render([SQUARE], faint, black, clip=clip).max().item() for clip in (False, True)] == [1, 0.25]

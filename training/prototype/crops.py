@@ -26,6 +26,7 @@ _KNOTS = 6  # the generator runs at this many appearance values; instances lie b
 _UNIFORM_PRIOR = 0.15, 1.0  # crop side over the image's shorter side, when nothing says how large the objects are
 _WINDOW_BATCH = 16
 _PLACEMENT_PACE = 4  # an element's own parameters are refined this much faster than the generator
+_MOST_WARP = 0.25  # any more, and refinement stretches elements over their neighbours and the ground
 _WHOLE_PIXELS = 70_000  # selection and refinement work at about this size, or more if the objects are tiny
 
 
@@ -59,10 +60,11 @@ def fit_crops(
         height, width = (max(round(side * zoom), 16) for side in image.shape[:2])
         zooms = width / image.shape[1], height / image.shape[0]
         target = torch.from_numpy(resize(image, width, height)).to(device()).permute(2, 0, 1)[None] / 255
-        candidates = candidates.resized(zooms)
+        knots = _draw(model, code, config).detach()
+        candidates = _unclipped(candidates, knots).resized(zooms)
         background = color[None, :, None, None].expand_as(target)
         verdict = select(
-            [_draw(model, code, config)],
+            [knots],
             candidates,
             target,
             background,
@@ -140,6 +142,14 @@ def _slide(model: Decoder, image: np.ndarray, span: int | None, config: CropsCon
     )
 
 
+def _unclipped(elements: Elements, knots: Tensor) -> Elements:
+    """Crops are rendered with clipped colours and scenes are not: give each element the mean colour that it showed."""
+    texels = F.adaptive_avg_pool2d(knots, 8).flatten(2)[(elements.appearance * (len(knots) - 1)).round().long()]
+    colors, alpha = elements.color @ F.pad(texels[:, :3], (0, 0, 0, 1), value=1), texels[:, 3:]
+    excess = ((colors - colors.clamp(0, 1)) * alpha).sum(2, keepdim=True) / (alpha.sum(2, keepdim=True) + 1e-6)
+    return replace(elements, color=elements.color - F.pad(excess, (3, 0)))
+
+
 def _refine(
     model: Decoder, start: Elements, code: Tensor, color: Tensor, target: Tensor, config: CropsConfig, bar: tqdm
 ) -> Elements:
@@ -161,7 +171,7 @@ def _refine(
         elements = replace(
             start,
             center=start.center + shift * reach,
-            inverse=start.inverse + warp.clamp(-0.4, 0.4) @ start.inverse,
+            inverse=start.inverse + warp.clamp(-_MOST_WARP, _MOST_WARP) @ start.inverse,
             color=start.color + tint,
             appearance=(start.appearance + 2 * slide).clamp(0, 1),
         )

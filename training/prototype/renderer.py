@@ -110,12 +110,21 @@ class Raster:
         return torch.cat([picture, background], 1)
 
     def render(
-        self, prototypes: list[Tensor], elements: Elements, background: Tensor, tags: Tensor | None = None
+        self,
+        prototypes: list[Tensor],
+        elements: Elements,
+        background: Tensor,
+        tags: Tensor | None = None,
+        clip: bool = False,
     ) -> Tensor:
-        """The elements over (B, C, H, W). Channels past the third composite the elements' (N, C - 3) `tags`."""
+        """The elements over (B, C, H, W). Channels past the third composite the elements' (N, C - 3) `tags`.
+
+        With `clip`, each element's colours are held to 0-1 before it is blended.
+        """
         if not self.layers:
             return background
         values, alpha = self.fragments(prototypes, elements)
+        values = values.clamp(0, 1) if clip else values
         if tags is not None:
             values = torch.cat([values, tags[self.element].T[..., None].expand(-1, -1, TILE**2)])
         return self.from_tiles(self.composite(values, alpha, self.to_tiles(background)))

@@ -91,22 +91,17 @@ def crop_losses(
     if side < 96:  # elements are then far smaller than the prototype, and would alias
         drawn = F.avg_pool2d(drawn.flatten(0, 1), 2).unflatten(0, drawn.shape[:2])
     prototypes, elements = list(drawn.expand(-1, max(knots, 2), -1, -1, -1)), predicted.elements(side, shared)
-    presence = elements.presence
-    if not config.location_loss:
-        # Without noise, a faint element in exaggerated colours does as well as a solid one, and costs less.
-        elements = replace(
-            elements, presence=(2 * (predicted.logits.flatten() + torch.rand_like(presence).logit(1e-3))).sigmoid()
-        )
     background = predicted.background[..., None, None].expand_as(target)
     canvas = torch.arange(len(crops)).repeat_interleave(model.config.queries)
-    picture = Raster(elements, side, side, canvas, len(crops)).render(prototypes, elements, background)
+    # Unclipped, a faint element in impossible colours does as well as a solid one and costs less, so all of them fade.
+    picture = Raster(elements, side, side, canvas, len(crops)).render(prototypes, elements, background, clip=True)
     losses = {"reconstruction": reconstruction_loss(picture, target, config)}
     if config.location_loss:
         losses["location"] = _LOCATION_WEIGHT * location_loss(
             predicted.center, predicted.logits, [crop.points for crop in crops]
         )
     else:
-        losses["sparsity"] = config.sparsity * presence.mean()
+        losses["sparsity"] = config.sparsity * elements.presence.mean()
     if config.exemplar_loss and (shown := [index for index, crop in enumerate(crops) if crop.box is not None]):
         boxes = target.new_tensor(np.array([crop.box for crop in crops if crop.box is not None]))
         distance = (predicted.center[shown] - (boxes[:, None, :2] + boxes[:, None, 2:]) / 2).norm(dim=2)
@@ -115,7 +110,7 @@ def crop_losses(
         ).long() * model.config.queries
         single = replace(elements[best], presence=boxes.new_ones(len(shown)))
         alone = Raster(single, side, side, torch.arange(len(shown)), len(shown)).render(
-            prototypes, single, background[shown]
+            prototypes, single, background[shown], clip=True
         )
         losses["exemplar"] = 0.3 * exemplar_loss(alone, target[shown], boxes * side, predicted.logits.flatten()[best])
     return losses
