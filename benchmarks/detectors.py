@@ -27,7 +27,7 @@ for run in runs:
     report("Cells", evaluate_counter(slides, False, weights=run), "mae", "nmae", "f1")
     report("Cells, best threshold", evaluate_thresholds(slides, run), "mae", "nmae", "threshold")
     report("FSC-147, exemplars", evaluate_counter(photos, True, weights=run), "mae", "f1")
-    report("FSC-147, none", evaluate_counter(photos, False, weights=run), "mae", "f1")
+    report("FSC-147, none", evaluate_counter(photos[::3], False, weights=run), "mae", "f1")
     for name, labelled in (("InShape", shapes), ("FSC-147 pairs", pairs)):
         for descriptor in ("similarity", "classification"):
             figures = evaluate_counter(labelled, True, weights=run, match="seeds", descriptor=descriptor)

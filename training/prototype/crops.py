@@ -61,7 +61,7 @@ def fit_crops(
         zooms = width / image.shape[1], height / image.shape[0]
         target = torch.from_numpy(resize(image, width, height)).to(device()).permute(2, 0, 1)[None] / 255
         knots = _draw(model, code, config).detach()
-        candidates = _unclipped(candidates, knots).resized(zooms)
+        candidates = (candidates if config.location_loss else _unclipped(candidates, knots)).resized(zooms)
         background = color[None, :, None, None].expand_as(target)
         verdict = select(
             [knots],
@@ -143,7 +143,7 @@ def _slide(model: Decoder, image: np.ndarray, span: int | None, config: CropsCon
 
 
 def _unclipped(elements: Elements, knots: Tensor) -> Elements:
-    """Crops are rendered with clipped colours and scenes are not: give each element the mean colour that it showed."""
+    """Scenes do not clip colours, so give each element the mean colour that it showed when clipped."""
     texels = F.adaptive_avg_pool2d(knots, 8).flatten(2)[(elements.appearance * (len(knots) - 1)).round().long()]
     colors, alpha = elements.color @ F.pad(texels[:, :3], (0, 0, 0, 1), value=1), texels[:, 3:]
     excess = ((colors - colors.clamp(0, 1)) * alpha).sum(2, keepdim=True) / (alpha.sum(2, keepdim=True) + 1e-6)

@@ -94,7 +94,8 @@ def crop_losses(
     background = predicted.background[..., None, None].expand_as(target)
     canvas = torch.arange(len(crops)).repeat_interleave(model.config.queries)
     # Unclipped, a faint element in impossible colours does as well as a solid one and costs less, so all of them fade.
-    picture = Raster(elements, side, side, canvas, len(crops)).render(prototypes, elements, background, clip=True)
+    clip = not config.location_loss  # which holds presence up by itself
+    picture = Raster(elements, side, side, canvas, len(crops)).render(prototypes, elements, background, clip=clip)
     losses = {"reconstruction": reconstruction_loss(picture, target, config)}
     if config.location_loss:
         losses["location"] = _LOCATION_WEIGHT * location_loss(
@@ -110,7 +111,7 @@ def crop_losses(
         ).long() * model.config.queries
         single = replace(elements[best], presence=boxes.new_ones(len(shown)))
         alone = Raster(single, side, side, torch.arange(len(shown)), len(shown)).render(
-            prototypes, single, background[shown], clip=True
+            prototypes, single, background[shown], clip=clip
         )
         losses["exemplar"] = 0.3 * exemplar_loss(alone, target[shown], boxes * side, predicted.logits.flatten()[best])
     return losses
