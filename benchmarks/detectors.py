@@ -28,7 +28,7 @@ for run in runs:
     report("Cells, best threshold", evaluate_thresholds(slides, run), "mae", "nmae", "threshold")
     report("FSC-147, exemplars", evaluate_counter(photos, True, weights=run), "mae", "f1")
     report("FSC-147, none", evaluate_counter(photos[::3], False, weights=run), "mae", "f1")
-    for name, labelled in (("InShape", shapes), ("FSC-147 pairs", pairs)):
+    for name, labelled in (("InShape", shapes[:30]), ("FSC-147 pairs", pairs)):
         for descriptor in ("similarity", "classification"):
             figures = evaluate_counter(labelled, True, weights=run, match="seeds", descriptor=descriptor)
             report(f"{name}, seeds, {descriptor}", figures, "mae", "nmae", "f1")

@@ -9,6 +9,7 @@ import numpy as np
 from synthgen.errors import InputError
 from training.counter.finding import Finder, Prompt, box_size
 from training.counter.grouping import DEFAULT_GRANULARITY, seeded_kinds
+from training.counter.maskrcnn import MaskRcnn
 from training.counter.model import choose_descriptor, load_detector
 from training.counter.result import Count
 from training.counter.view import Descriptor
@@ -32,15 +33,16 @@ class Counter:
     ) -> None:
         if match not in ("template", "seeds"):
             raise InputError(f"match {match!r}: choose template or seeds")
-        self.exemplars, self.granularity, self.match, self.channel = exemplars, granularity, match, channel
+        self.exemplars, self.granularity, self.channel = exemplars, granularity, channel
         self.model = load_detector(weights)
         self.descriptor = choose_descriptor(self.model, descriptor)
+        self._seeded = match == "seeds" or isinstance(self.model, MaskRcnn)
         self._shown: tuple[dict[str, np.ndarray], list[Prompt]] | None = None
         if exemplar_image is not None:
             pixels = as_rgb(exemplar_image, channel)
             if not (boxes := named_boxes(exemplars, pixels)):
                 raise InputError("--exemplar-image: needs at least one --box on that picture")
-            self._shown = boxes, Finder(self.model, pixels, self.descriptor).prompts(list(boxes.values()))
+            self._shown = boxes, self._prompts(Finder(self.model, pixels, self.descriptor), boxes)
 
     def __call__(self, image: Picture) -> Count:
         pixels = as_rgb(image, self.channel)
@@ -48,16 +50,24 @@ class Counter:
         finder = Finder(self.model, pixels, self.descriptor)
         if not boxes:
             return Count.by_likeness(pixels, finder.everything(), self.granularity)
-        prompts = prompts or finder.prompts(list(boxes.values()))
-        if self.match == "template" and prompts[0].template:
+        prompts = prompts or self._prompts(finder, boxes)
+        if not self._seeded:
             found = finder.like(prompts)
             return Count.of_kinds(pixels, found, list(boxes), found)
-        found = finder.everything(box_size(np.vstack(list(boxes.values()))))
+        found = finder.everything(_common_size(boxes))
         if len(found):
             seeds = [prompt.embeddings for prompt in prompts]
             seed_kinds = np.repeat(np.arange(len(seeds)), [len(part) for part in seeds])
             found = replace(found, kinds=seeded_kinds(found.embeddings, np.vstack(seeds), seed_kinds))
         return Count.of_kinds(pixels, found[found.kinds >= 0], list(boxes), found)
+
+    def _prompts(self, finder: Finder, boxes: dict[str, np.ndarray]) -> list[Prompt]:
+        # Embeddings tell size, so seeds must be seen at the zoom of the objects that they are clustered with.
+        return finder.prompts(list(boxes.values()), _common_size(boxes) if self._seeded else None)
+
+
+def _common_size(boxes: dict[str, np.ndarray]) -> float:
+    return box_size(np.vstack(list(boxes.values())))
 
 
 def count(

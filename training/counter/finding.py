@@ -48,11 +48,11 @@ class Finder:
         """The network's own detections at the dominant scale, down to a low score, with no second look."""
         return self._at_size(None, methodcaller("glance", least_score))
 
-    def prompts(self, exemplars: list[np.ndarray]) -> list[Prompt]:
-        """A prompt for each (E, 4) array of boxes."""
+    def prompts(self, exemplars: list[np.ndarray], size: float | None = None) -> list[Prompt]:
+        """A prompt for each (E, 4) array of boxes, at the zoom that suits those boxes or else objects of `size`."""
         prompts: list[Prompt] = []
         for boxes in exemplars:
-            zoom = self._zoom_for(box_size(boxes), *(prompt.zoom for prompt in prompts))
+            zoom = self._zoom_for(size or box_size(boxes), *(prompt.zoom for prompt in prompts))
             looks = [
                 (self._view_of(part, zoom), part) for part in (boxes[:, None] if self._is_large(zoom) else [boxes])
             ]
