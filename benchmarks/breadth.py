@@ -9,8 +9,8 @@ from pathlib import Path
 
 from measuring import REPEATS, SYNTHGEN, measure, seeds
 
-from synthgen.pictures import save_picture
-from training.checkpoints import read_header
+from synthgen.common.drawing import save_picture
+from training.networks.checkpoints import read_header
 
 TIMED = (
     "import time, synthgen{imports}\n{setup}\nstart = time.perf_counter()\n{call}\nprint(time.perf_counter() - start)"

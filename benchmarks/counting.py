@@ -15,10 +15,10 @@ from measuring import REPEATS, measure, seeds
 from torchvision.models.detection import maskrcnn_resnet50_fpn
 
 import training
-from synthgen.images import image_files, read_rgb
-from synthgen.pictures import resize, save_picture
+from synthgen.common.drawing import resize, save_picture
+from synthgen.common.reading import image_files, read_rgb
 from training.app.workspace import Workspace
-from training.counter.model import load_detector
+from training.networks.loading import load_detector
 
 
 def report(name, call, inputs):

@@ -13,7 +13,7 @@ import cv2
 from measuring import SYNTHGEN, measure
 
 from synthgen import Dataset, Generator
-from synthgen.shards import Job, write_shard
+from synthgen.shards.tars import Job, write_shard
 
 PEER = """
 import sys, synth_datasets as peer

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from synthgen import Dataset, Generator, load_recipe, write_dataset
 from training.config import load_config
-from training.counter.train import train_detector
 from training.evaluation import examples
 from training.evaluation.counting import evaluate_counter
+from training.learning.detector_training import train_detector
 
 coco, fsc147, cells, out = map(Path, sys.argv[1:])
 NO_MICROSCOPY = [f"styles.{style}.weight=0" for style in ("glowing", "stained", "tissue")]

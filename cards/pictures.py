@@ -9,7 +9,7 @@ from skimage import data
 
 import training
 from synthgen import Generator, load_recipe
-from synthgen.pictures import outline_groups, save_picture, sheet
+from synthgen.common.drawing import outline_groups, save_picture, sheet
 
 cards = Path(__file__).parent
 shapes, mix = Generator("inshape")[0], Generator(load_recipe("counter-mix"))

@@ -9,10 +9,10 @@ from pathlib import Path
 import tomli_w
 
 from synthgen import Dataset, Generator, load_recipe
-from synthgen.card import card_text
-from synthgen.pictures import save_picture
-from synthgen.preview import choose_samples, draw_preview, may_be_shown
-from synthgen.scene import fingerprint
+from synthgen.common.drawing import save_picture
+from synthgen.plan.description import fingerprint
+from synthgen.shards.card import card_text
+from synthgen.shards.preview import choose_samples, draw_preview, may_be_shown
 
 FINGERPRINTED = 200
 cards, dataset = Path(__file__).parent, Dataset(sys.argv[1])

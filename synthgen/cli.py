@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from synthgen import console
+from synthgen.common import console
 
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
@@ -75,10 +75,10 @@ def _generate(
     objects: Path | None = None,
     **writing: Any,
 ) -> None:
-    from synthgen.download import SPLITS, download_coco
-    from synthgen.generator import Generator
-    from synthgen.recipe import load_recipe
-    from synthgen.writer import write_dataset
+    from synthgen.plan.recipe import load_recipe
+    from synthgen.shards.generator import Generator
+    from synthgen.shards.writer import write_dataset
+    from synthgen.sources.download import SPLITS, download_coco
 
     start = time.monotonic()
     # Photos that the user brings are meant to be seen.
@@ -102,7 +102,7 @@ def _generate(
 @click.argument("folder", metavar="DIR", type=PATH)
 def verify(folder: Path) -> int:
     """Check every shard's checksum, and every label against its mask."""
-    from synthgen.verify import verify_dataset
+    from synthgen.shards.verify import verify_dataset
 
     samples, problems = verify_dataset(folder, progress=True)
     for problem in problems:
@@ -119,10 +119,10 @@ def verify(folder: Path) -> int:
 @click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
 def preview(folder: Path, out: Path | None, split: str | None, overwrite: bool) -> None:
     """Draw a contact sheet of samples and their labels."""
-    from synthgen.dataset import Dataset
-    from synthgen.files import require_absent
-    from synthgen.pictures import save_picture
-    from synthgen.preview import choose_samples, draw_preview
+    from synthgen.common.drawing import save_picture
+    from synthgen.common.files import require_absent
+    from synthgen.shards.dataset import Dataset
+    from synthgen.shards.preview import choose_samples, draw_preview
 
     if out:
         require_absent(out, overwrite)
@@ -139,7 +139,7 @@ def preview(folder: Path, out: Path | None, split: str | None, overwrite: bool) 
 @click.option("--overwrite", is_flag=True, help="Replace an earlier export in --out.")
 def export(folder: Path, form: str, out: Path, overwrite: bool) -> None:
     """Write every split as image files with COCO (boxes and masks) or YOLO (boxes) labels."""
-    from synthgen.export import export_dataset
+    from synthgen.shards.export import export_dataset
 
     click.echo(f"{out}: {export_dataset(folder, form, out, overwrite, progress=True)} images")
 

@@ -6,7 +6,8 @@ import hypothesis
 import pytest
 from pictures import two_kinds
 
-from synthgen import Generator, console, load_recipe, write_dataset
+from synthgen import Generator, load_recipe, write_dataset
+from synthgen.common import console
 
 hypothesis.settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")

@@ -3,18 +3,24 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from synthgen.errors import require_extra
+from synthgen.common.errors import require_extra
 
 if TYPE_CHECKING:
     from training.counter.counting import Counter, count
     from training.counter.result import Count
-    from training.prototype.fitting import fit
-    from training.prototype.scene import Scene
-    from training.prototype.storage import load_scene
+    from training.fitting.methods import fit
+    from training.scene.scene import Scene
+    from training.scene.storage import load_scene
 
 __all__ = ["Count", "Counter", "Scene", "count", "fit", "load_scene"]
-_MODULES = "counter.result counter.counting prototype.scene counter.counting prototype.fitting prototype.storage"
-_HOMES = dict(zip(__all__, _MODULES.split(), strict=True))
+_HOMES = {
+    "Count": "training.counter.result",
+    "Counter": "training.counter.counting",
+    "Scene": "training.scene.scene",
+    "count": "training.counter.counting",
+    "fit": "training.fitting.methods",
+    "load_scene": "training.scene.storage",
+}
 
 
 def require_torch() -> None:
@@ -26,4 +32,4 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'training' has no attribute {name!r}")
     require_torch()
-    return getattr(importlib.import_module(f"training.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(_HOMES[name]), name)

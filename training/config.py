@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from synthgen.settings import Section, assign, override, read_toml
+from synthgen.common.settings import Section, assign, override, read_toml
 
 PRESETS = Path(__file__).parent / "presets"
 DINOV2_SMALL = "vit_small_patch14_dinov2.lvd142m"
@@ -103,3 +103,6 @@ class Config(Section, frozen=True):
 
 def load_config(preset: str = "quick", overrides: Iterable[str] = ()) -> Config:
     return assign(override(Config(), read_toml(PRESETS / f"{preset}.toml"), preset), overrides)
+
+
+Descriptor = Literal["similarity", "classification"]  # the head whose features are clustered

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from synthgen import console
-from synthgen.errors import InputError
+from synthgen.common import console
+from synthgen.common.errors import InputError
 from training import require_torch
 from training.commands import app, count, edit, evaluate, fit, options, train
 from training.commands.options import PATH
@@ -49,14 +49,14 @@ def cli(
         return
     require_torch()
     from training.config import load_config
-    from training.job import Job
+    from training.evaluation.job import Job
 
     config, out = load_config(preset, overrides), out or Path("runs", preset)
     if wrong := [text for text in real_sets if "=" not in text]:
         raise InputError(f"--eval {wrong[0]}: expected NAME=DIR, such as cells=data/cells")
     real = [(name, Path(folder).expanduser()) for name, _, folder in (text.partition("=") for text in real_sets)]
     if preset == "paper":
-        from training.estimate import estimate_job
+        from training.evaluation.estimate import estimate_job
 
         click.echo(estimate_job(config), err=True)
     named = {name.replace("_", "-"): folder for name, folder in folders.items()}

@@ -11,17 +11,16 @@ import flask
 import msgspec
 from werkzeug.exceptions import HTTPException
 
-from synthgen.cutouts import shrink_to
-from synthgen.errors import InputError
-from synthgen.images import read_rgb
-from synthgen.pictures import data_url, encode_picture
-from synthgen.sample import encode_labels
+from synthgen.common.drawing import data_url, encode_picture, shrink_to
+from synthgen.common.errors import InputError
+from synthgen.common.label_maps import encode_labels
+from synthgen.common.reading import read_rgb
 from training.app.workspace import Workspace
-from training.counter.model import load_detector
+from training.common.tables import csv_text
 from training.counter.outputs import OBJECT_COLUMNS, object_rows
-from training.prototype.fitting import fit_counted
-from training.prototype.storage import prototype_strip
-from training.tables import csv_text
+from training.fitting.methods import fit_counted
+from training.networks.loading import load_detector
+from training.scene.storage import prototype_strip
 
 _KEPT = 4  # photos, the latest used
 _SHOWN_SIDE = 2400

@@ -6,15 +6,15 @@ from typing import Any
 import cv2
 import numpy as np
 
-from synthgen.errors import InputError
-from synthgen.kernels import measure
-from synthgen.pictures import group_colors
+from synthgen.common.drawing import group_colors
+from synthgen.common.errors import InputError
+from synthgen.common.label_maps import measure
 from training.counter.detections import PATCH, PATCH_REACH, Detections
 from training.counter.finding import Finder
 from training.counter.grouping import DEFAULT_GRANULARITY
-from training.counter.model import Model
 from training.counter.result import Count
-from training.prototype.inpainting import erase
+from training.networks.loading import Model
+from training.scene.inpainting import erase
 
 _PICKED = "picked kind"
 

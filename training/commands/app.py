@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from synthgen.errors import require_extra
+from synthgen.common.errors import require_extra
 from training import require_torch
 from training.commands import options
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from synthgen import console
-from synthgen.errors import InputError
+from synthgen.common import console
+from synthgen.common.errors import InputError
 from training import require_torch
 from training.commands import options
 from training.commands.options import PATH
@@ -38,9 +38,9 @@ def count(
     require_torch()
     from tqdm import tqdm
 
+    from training.common.inputs import parse_boxes
     from training.counter.counting import Counter
     from training.counter.outputs import ResultFolder, gather
-    from training.inputs import parse_boxes
 
     exemplars, pictures = parse_boxes(boxes), gather(list(inputs))
     if exemplars and len(pictures) > 1 and not settings["exemplar_image"]:
@@ -54,7 +54,7 @@ def count(
             except InputError as error:
                 failures += 1
                 with tqdm.external_write_mode():
-                    console.complain(str(error))
+                    console.complain(console.explain(error))
                 continue
             if results:
                 results.add(name, found)

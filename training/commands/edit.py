@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import training
-from synthgen.errors import InputError
+from synthgen.common.errors import InputError
 from training.commands import options
 from training.commands.options import PATH, Number
 
@@ -52,8 +52,8 @@ def color(text: str) -> tuple[int, ...]:
 @options.overwrite
 def edit(folder: Path, out: Path, save: Path | None, overwrite: bool, **asked: Any) -> None:
     """Change or remove the instances of a fit, in the photo itself."""
-    from synthgen.files import require_absent, require_empty
-    from synthgen.pictures import save_picture
+    from synthgen.common.drawing import save_picture
+    from synthgen.common.files import require_absent, require_empty
 
     require_absent(out, overwrite)
     for written in filter(None, (out, save)):

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from synthgen.errors import InputError
+from synthgen.common.errors import InputError
 from training import require_torch
 from training.commands import options
 from training.commands.options import PATH
@@ -70,9 +70,9 @@ def evaluate(
     require_torch()
     from tqdm import tqdm
 
-    from synthgen.files import require_empty, write_atomic
-    from synthgen.generator import Generator
-    from synthgen.pictures import save_picture
+    from synthgen.common.drawing import save_picture
+    from synthgen.common.files import require_empty, write_atomic
+    from synthgen.shards.generator import Generator
     from training.config import load_config
     from training.evaluation import examples
 
@@ -92,8 +92,8 @@ def evaluate(
             save_picture(out / f"{example.name}.jpg", result.overlay() if task == "count" else result.render())
 
     if preset == "paper" and (task == "ablations" or (task, method) == ("fit", "crops")):
-        from training.estimate import estimate_fits
         from training.evaluation.ablations import ABLATIONS
+        from training.evaluation.estimate import estimate_fits
 
         fits = len(labelled) * (len(ABLATIONS) if task == "ablations" else 1)
         click.echo(estimate_fits(crops, settings.get("weights"), fits), err=True)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import training
-from synthgen.errors import InputError
+from synthgen.common.errors import InputError
 from training.commands import options
 from training.commands.count import describe_counts
 from training.commands.options import PATH
@@ -33,9 +33,9 @@ def fit(
     **settings: Any,
 ) -> None:
     """Take a picture apart into prototypes and editable instances."""
-    from synthgen.files import require_empty
+    from synthgen.common.files import require_empty
+    from training.common.inputs import parse_boxes
     from training.config import load_config
-    from training.inputs import parse_boxes
 
     require_empty(out, overwrite)
     if image.resolve().is_relative_to(out.resolve()):
@@ -44,7 +44,7 @@ def fit(
     exemplars = parse_boxes(boxes)
     if preset == "paper" and settings["method"] == "crops":
         training.require_torch()
-        from training.estimate import estimate_fits
+        from training.evaluation.estimate import estimate_fits
 
         click.echo(estimate_fits(crops, settings["weights"]), err=True)
     scene = training.fit(image, exemplars, crops=crops, progress=True, **options.given(settings))

@@ -35,11 +35,12 @@ def train(
 ) -> None:
     """Train one model on shards. The same command resumes; it also runs under torchrun."""
     require_torch()
-    from synthgen.dataset import Dataset
-    from synthgen.errors import InputError
-    from training import checkpoints, loop
+    from synthgen.common.errors import InputError
+    from synthgen.shards.dataset import Dataset
     from training.config import load_config
-    from training.job import TRAINERS
+    from training.evaluation.job import TRAINERS
+    from training.learning import loop
+    from training.networks import checkpoints
 
     config = load_config(preset, overrides)
     datasets = [Dataset(folder) for folder in data or [_DEFAULT_DATA[kind]]]
@@ -50,7 +51,7 @@ def train(
         )
     with loop.run_folder(out, [kind] if overwrite else []) as leader:
         if preset == "paper":
-            from training.estimate import estimate_training
+            from training.evaluation.estimate import estimate_training
 
             line = estimate_training(config, kind)
             if leader:

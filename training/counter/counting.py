@@ -6,14 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from synthgen.errors import InputError
+from synthgen.common.errors import InputError
+from training.common.inputs import Exemplars, Picture, as_rgb, named_boxes
+from training.config import Descriptor
 from training.counter.finding import Finder, Prompt, box_size
 from training.counter.grouping import DEFAULT_GRANULARITY, seeded_kinds
-from training.counter.maskrcnn import MaskRcnn
-from training.counter.model import choose_descriptor, load_detector
 from training.counter.result import Count
-from training.counter.view import Descriptor
-from training.inputs import Exemplars, Picture, as_rgb, named_boxes
+from training.networks.loading import choose_descriptor, load_detector
+from training.networks.maskrcnn import MaskRcnn
 
 Match = Literal["template", "seeds"]
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from synthgen.kernels import measure
+from synthgen.common.label_maps import measure
 
 PATCH = 32  # samples along each side of a mask
 PATCH_REACH = 1.3  # a mask's window is this many times its box

@@ -8,13 +8,16 @@ from operator import methodcaller
 import cv2
 import numpy as np
 
-from training.counter.centers import CenterView
+from training.common.geometry import Window, tiles
+from training.config import Descriptor
+from training.counter.center_view import CenterView
 from training.counter.detections import Detections
 from training.counter.matching import settle_kinds, without_strangers
-from training.counter.model import Model, choose_descriptor, make_view
-from training.counter.network import Template
 from training.counter.scale import MAX_ZOOM, find_size
-from training.counter.view import Descriptor, View, Window, tiles
+from training.counter.view import View
+from training.counter.views import make_view
+from training.networks.detector import Template
+from training.networks.loading import Model, choose_descriptor
 
 _SIZE = 38.0  # pixels across at which the network is shown the objects
 _SHARP_ZOOM, _LEAST_SIZE = 2.8, 26.0  # further zoom only adds blur, unless the objects are still smaller than this

@@ -7,16 +7,15 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from synthgen.coco import encode_labels_as_rle
-from synthgen.errors import InputError
-from synthgen.files import require_absent, write_atomic
-from synthgen.images import SUFFIXES, image_files
-from synthgen.kernels import measure
-from synthgen.pictures import save_picture
-from synthgen.sample import encode_labels
-from training.counter.regions import Regions
+from synthgen.common.coco import encode_labels_as_rle
+from synthgen.common.drawing import save_picture
+from synthgen.common.errors import InputError
+from synthgen.common.files import require_absent, write_atomic
+from synthgen.common.label_maps import encode_labels, measure
+from synthgen.common.reading import SUFFIXES, image_files
+from training.common.tables import csv_text
 from training.counter.result import Count
-from training.tables import csv_text
+from training.networks.masks import Masks
 
 OBJECT_COLUMNS = ["image", "id", "group", "x", "y", "area", "diameter", "touches_edge", "score", "x0", "y0", "x1", "y1"]
 _OVERLAY, _MASK = ".overlay.jpg", ".mask.png"
@@ -42,10 +41,10 @@ def _is_result(path: Path) -> bool:
 
 def object_rows(name: str, found: Count, pixel_size: float = 1.0) -> list[list[object]]:
     """A row of `OBJECT_COLUMNS` for each object. Centre, area and diameter are in units of `pixel_size`."""
-    regions = Regions(found.labels, found.image, found.total)
-    area = regions.area * pixel_size**2
+    masks = Masks(found.labels, found.image, found.total)
+    area = masks.area * pixel_size**2
     touches = ((found.boxes[:, :2] == 0) | (found.boxes[:, 2:] == found.labels.shape[::-1])).any(1)
-    columns = *(regions.center * pixel_size).T, area, 2 * np.sqrt(area / np.pi), touches, found.scores, *found.boxes.T
+    columns = *(masks.center * pixel_size).T, area, 2 * np.sqrt(area / np.pi), touches, found.scores, *found.boxes.T
     rows = zip(found.groups, *(column.tolist() for column in columns), strict=True)
     return [[name, number, *row] for number, row in enumerate(rows, 1)]
 

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from synthgen.errors import InputError
-from synthgen.kernels import measure
-from synthgen.pictures import outline_groups
+from synthgen.common.drawing import outline_groups
+from synthgen.common.errors import InputError
+from synthgen.common.label_maps import measure
 from training.counter.detections import Detections
 from training.counter.grouping import cluster, repeated_groups
 

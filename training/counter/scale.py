@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from synthgen.cutouts import shrink_to
+from synthgen.common.drawing import shrink_to
+from training.common.geometry import Window
 from training.counter.detections import Detections
-from training.counter.model import Model, make_view
-from training.counter.view import View, Window
+from training.counter.view import View
+from training.counter.views import make_view
+from training.networks.loading import Model
 
 _FIRST_SIDE = 256  # the coarsest level holds about this many pixels squared
 _PROBE = 288  # side of a probe, where a level is too large to look at whole

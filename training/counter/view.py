@@ -1,29 +1,15 @@
 """Part of an image at one zoom, as a detector sees it. Boxes go in and come out in the image's own pixels."""
 
-import itertools
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from synthgen.pictures import resize
-from training.backbones import TOKEN
+from synthgen.common.drawing import resize
+from training.common.geometry import Window
+from training.config import Descriptor
 from training.counter.detections import Detections
-
-Window = tuple[int, int, int, int]  # x0, y0, x1, y1
-Descriptor = Literal["similarity", "classification"]  # the head whose features are clustered
-
-
-def tiles(width: int, height: int, side: int, margin: int) -> Iterator[tuple[Window, Window]]:
-    """Equal cores of at most `side` that cover a rectangle, each with its window `margin` wider."""
-    spans = (
-        itertools.pairwise(np.linspace(0, n, math.ceil(n / side) + 1).astype(int).tolist()) for n in (height, width)
-    )
-    for (top, bottom), (left, right) in itertools.product(*spans):
-        wider = max(left - margin, 0), max(top - margin, 0), min(right + margin, width), min(bottom + margin, height)
-        yield (left, top, right, bottom), wider
+from training.networks.backbones import TOKEN
 
 
 class View(ABC):

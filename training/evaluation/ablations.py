@@ -7,15 +7,15 @@ from typing import Any
 import msgspec
 from tqdm import tqdm
 
-from synthgen.errors import InputError
-from synthgen.files import sole_writer, write_atomic
-from synthgen.pictures import save_picture
-from synthgen.settings import difference
+from synthgen.common.drawing import save_picture
+from synthgen.common.errors import InputError
+from synthgen.common.files import sole_writer, write_atomic
+from synthgen.common.settings import difference
 from training.config import CropsConfig
 from training.evaluation.examples import Example
 from training.evaluation.fitting import evaluate_fits, summarize_fits
-from training.prototype.scene import Scene
-from training.prototype.storage import prototype_strip
+from training.scene.scene import Scene
+from training.scene.storage import prototype_strip
 
 _UNSUPERVISED = {"exemplar_loss": False, "location_loss": False}
 ABLATIONS: dict[str, dict[str, Any]] = {

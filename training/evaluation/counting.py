@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from synthgen.sample import Sample
+from synthgen.render.sample import Sample
 from training.counter.counting import count
 from training.counter.result import Count
 from training.evaluation import metrics

@@ -12,14 +12,14 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from synthgen import coco
-from synthgen.dataset import Dataset
-from synthgen.errors import InputError
-from synthgen.generator import Generator
-from synthgen.images import image_files, read_pixels, read_rgb
-from synthgen.manifest import read_manifest
-from synthgen.sample import Sample
-from synthgen.shards import sample_key
+from synthgen.common import coco
+from synthgen.common.errors import InputError
+from synthgen.common.reading import image_files, read_pixels, read_rgb
+from synthgen.render.sample import Sample
+from synthgen.shards.dataset import Dataset
+from synthgen.shards.generator import Generator
+from synthgen.shards.manifest import read_manifest
+from synthgen.shards.tars import sample_key
 
 T = TypeVar("T")
 EXEMPLARS = 3  # boxes of each kind, where the data set leaves the choice to us

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from synthgen.pictures import resize
+from synthgen.common.drawing import resize
 from training.evaluation import likeness, metrics
 from training.evaluation.examples import Example
-from training.prototype.fitting import fit
-from training.prototype.scene import Scene
+from training.fitting.methods import fit
+from training.scene.scene import Scene
 
 _LONGER_SIDE = 256
 _EXEMPLAR_SIDE = 64  # SSIM and LPIPS need more pixels than a small box has

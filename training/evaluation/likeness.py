@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from skimage.metrics import structural_similarity
 
-from training.backbones import pretrained
-from training.device import device
+from training.networks.backbones import pretrained
+from training.networks.device import device
 
 _BEST_PSNR = 60.0  # what equal pictures score, so that means stay finite
 

@@ -10,7 +10,7 @@ from pycocotools.cocoeval import COCOeval
 from scipy import sparse
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from synthgen.coco import encode_labels_as_rle
+from synthgen.common.coco import encode_labels_as_rle
 
 
 def count_errors(predicted: list[int], true: list[int]) -> dict[str, float]:

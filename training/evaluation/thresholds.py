@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from training.counter.finding import Finder
-from training.counter.model import load_detector
 from training.evaluation.examples import Example
 from training.evaluation.metrics import count_errors
+from training.networks.loading import load_detector
 
 THRESHOLDS = [step / 20 for step in range(1, 20)]
 

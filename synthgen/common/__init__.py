@@ -1,0 +1,1 @@
+"""What every stage shares: errors, files, settings, random draws, pictures and label formats."""

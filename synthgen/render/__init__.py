@@ -1,0 +1,1 @@
+"""From a scene description to pixels and exact labels."""

@@ -1,0 +1,1 @@
+"""Datasets on disk: generating, writing, reading, checking and exporting them."""

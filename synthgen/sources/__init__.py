@@ -1,0 +1,1 @@
+"""Real pixels: COCO and users' own cut-outs and photos."""

@@ -1,0 +1,135 @@
+"""The real pixels that one split may draw on: cut-outs, and photos for backgrounds and surfaces."""
+
+import importlib.util
+import zlib
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from synthgen.common import draws
+from synthgen.common.drawing import shrink_to
+from synthgen.common.reading import read_rgb
+from synthgen.sources.catalog import Catalog, Record, Summary, is_open, open_catalog
+from synthgen.sources.cutouts import load_cutout
+from synthgen.sources.settings import Cutouts
+
+
+class Credit(NamedTuple):
+    source: str
+    license: str
+
+
+PROCEDURAL_CREDIT = Credit("procedural", "CC0-1.0")
+BANK_CREDIT = Credit("built-in bank", "CC0-1.0")
+
+# Public-domain and CC0 photos inside scikit-image. Its coins are left out: models are evaluated on them.
+_BUNDLED = ("astronaut.png", "brick.png", "camera.png", "chelsea.png", "coffee.png", "grass.png", "rocket.jpg")
+_SWATCHES = 96
+_CACHE_PIXELS = 24_000_000
+
+# Source images take turns: of every 20, these go to each split. Any other split name gets one of the last two.
+_TURNS = {"train": [*range(7), *range(9, 16)], "val": [7, 16], "validation": [7, 16], "test": [8, 17]}
+_FEWEST_TO_SPLIT = 10
+
+
+@dataclass(frozen=True)
+class Folders:
+    coco: Path | None = None
+    objects: Path | None = None
+    backgrounds: Path | None = None
+
+
+class _Pool:
+    """The rows of several catalogs that belong to one split, as one sequence."""
+
+    def __init__(self, shares: list[tuple[Catalog, np.ndarray]]) -> None:
+        self.shares = shares
+
+    def __len__(self) -> int:
+        return sum(len(rows) for _, rows in self.shares)
+
+    def locate(self, index: int) -> tuple[Catalog, np.ndarray, int]:
+        """The catalog that holds item `index`, its rows, and the index of the first of them."""
+        first = 0
+        for catalog, rows in self.shares:
+            if index < first + len(rows):
+                return catalog, rows, first
+            first += len(rows)
+        raise IndexError(index)
+
+    def __getitem__(self, index: int) -> Record:
+        catalog, rows, first = self.locate(index)
+        return catalog[rows[index - first]]
+
+
+class Sources:
+    def __init__(self, folders: Folders, settings: Cutouts, split: str, size: int) -> None:
+        self._size = size
+        catalogs = {kind: open_catalog(kind, root, settings) for kind, root in vars(folders).items() if root}
+        self.summaries: list[Summary] = [catalog.summary for catalog in catalogs.values()]
+        self.digests = tuple(summary.digest for summary in self.summaries)
+        self.turns: dict[str, list[int]] = {}  # by catalog digest; two splits share cut-outs if these meet
+        cutouts, photos = [], []
+        for kind, catalog in catalogs.items():
+            turns = _turns(split, catalog.images, settings.holdout)
+            mine = np.isin(catalog.rows["image_rank"] % 20, turns)
+            is_cutout = catalog.rows["category"] >= 0
+            if kind != "backgrounds":
+                self.turns[catalog.summary.digest] = turns
+                cutouts.append((catalog, np.flatnonzero(mine & is_cutout)))
+            if kind == ("backgrounds" if folders.backgrounds else "coco"):
+                photos.append((catalog, np.flatnonzero(mine & ~is_cutout)))
+        self._cutouts, self._photos = _Pool(cutouts), _Pool(photos)
+        self.cutout_count, self.photo_count = len(self._cutouts), len(self._photos) or len(_BUNDLED)
+        # Surfaces are not credited object by object, so they come only from photos that anyone may reuse.
+        first_photos = range(min(len(self._photos), 4 * _SWATCHES))
+        reusable = [self._photos[index].path for index in first_photos if is_open(self._photos[index].license)]
+        self._swatches = [*map(Path, reusable[:_SWATCHES]), *map(_bundled, _BUNDLED)]
+        self._longest = min(max(size // 2, 64), 1024)
+        self.cutout = lru_cache(1024)(self._cutouts.__getitem__)
+        self.cutout_pixels = lru_cache(2 * _CACHE_PIXELS // self._longest**2)(self._load_cutout)
+        self._small = lru_cache(512)(lambda path: shrink_to(read_rgb(path), 192))
+        self._large = lru_cache(max(_CACHE_PIXELS // (2 * size) ** 2, 1))(self._load_photo)
+
+    def draw_cutouts(self, rng: draws.Rng, count: int) -> tuple[int, ...]:
+        """A random cut-out, then up to `count - 1` others of its category."""
+        index = draws.integer(rng, (0, self.cutout_count - 1))
+        if count == 1:
+            return (index,)
+        catalog, rows, first = self._cutouts.locate(index)
+        categories = catalog.rows["category"][rows]
+        alike = np.flatnonzero(categories == categories[index - first]) + first
+        return tuple(dict.fromkeys([index, *rng.choice(alike, count - 1).tolist()]))
+
+    def photo(self, index: int, small: bool) -> np.ndarray:
+        path = Path(self._photos[index].path) if len(self._photos) else _bundled(_BUNDLED[index])
+        return self._small(path) if small else self._large(path)
+
+    def photo_credit(self, index: int) -> Credit:
+        if len(self._photos):
+            return Credit(self._photos[index].source, self._photos[index].license)
+        return Credit(f"scikit-image {_BUNDLED[index]}", "CC0-1.0")
+
+    def swatch(self, rng: draws.Rng) -> np.ndarray:
+        """A small photo to paint on an object."""
+        return self._small(self._swatches[draws.integer(rng, (0, len(self._swatches) - 1))])
+
+    def _load_cutout(self, index: int) -> np.ndarray:
+        return load_cutout(self.cutout(index), self._longest)
+
+    def _load_photo(self, path: Path) -> np.ndarray:
+        return shrink_to(read_rgb(path), 2 * self._size)
+
+
+def _turns(split: str, images: int, holdout: bool) -> list[int]:
+    turns = _TURNS.get(split, [18 + zlib.crc32(split.encode()) % 2])
+    return turns if holdout and images >= max(_FEWEST_TO_SPLIT, turns[0] + 1) else list(range(20))
+
+
+def _bundled(name: str) -> Path:
+    spec = importlib.util.find_spec("skimage")  # located, not imported, which would slow every worker's start
+    assert spec is not None and spec.origin is not None
+    return Path(spec.origin).parent / "data" / name

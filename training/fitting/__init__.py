@@ -1,0 +1,1 @@
+"""Taking one picture apart into a scene."""

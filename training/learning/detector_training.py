@@ -1,0 +1,102 @@
+"""The detector's losses, and its training task."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from synthgen.shards.dataset import Dataset
+from training.config import DetectorConfig
+from training.learning import loop
+from training.learning.detector_batches import DetectorBatches
+from training.learning.loop import Batch, Losses
+from training.learning.stream import Stream
+from training.learning.triplet import batch_all_triplet
+from training.networks.detector import BOX_SHIFT, CELL, COVER, DENSITY, HEAT, LOG_SIZE, OFFSET, Detector, Template
+from training.networks.device import device
+from training.networks.loading import build_detector
+from training.networks.maskrcnn import MaskRcnn
+
+
+def train_detector(
+    config: DetectorConfig, datasets: list[Dataset], folder: Path, start: Path | None = None
+) -> dict[str, Any]:
+    """Train from pretrained backbones, or from the weights `start`, into folder/detector.safetensors."""
+    torch.manual_seed(config.schedule.seed)
+    model = build_detector(config).to(device())
+    batches = DetectorBatches(Stream(datasets, config.schedule.seed), config)
+    if start is None:
+        model.calibrate(batches(range(24))["image"].to(device()))
+    losses = rcnn_losses if isinstance(model, MaskRcnn) else detector_losses
+    return loop.train(loop.task("detector", model, config, datasets, batches, losses, start), folder)
+
+
+def detector_losses(model: Detector, batch: Batch) -> Losses:
+    features = model.features(batch["image"])
+    template = model.template(features, batch["exemplars"])
+    count = len(batch["image"])
+    # An image with no exemplars of its own borrows its neighbour's, unless it is alone in the batch.
+    lender = (torch.arange(count, device=device()) + batch["foreign"]) % count
+    template = Template([probes[lender] for probes in template.probes], template.size[lender])
+    output = torch.stack([model.head(features), model.head(features, template)], 1).flatten(0, 1)
+    heat, doubtful, geometry, weight, cover = (
+        batch[key].flatten(0, 1) for key in ("heat", "doubtful", "geometry", "weight", "cover")
+    )
+    embeddings = model.embed(features, batch["masks"])
+    return {
+        "center": 4 * heat_loss(output[:, HEAT], heat, doubtful),
+        "density": 0.6 * density_loss(output[:, DENSITY], batch["density"].flatten(0, 1)),
+        "box": box_loss(output, geometry, weight),
+        "mask": 1.5
+        * F.binary_cross_entropy_with_logits(output[:, COVER], F.pixel_unshuffle(cover[:, None], CELL).float()),
+        "similarity": 0.5 * batch_all_triplet(embeddings, batch["groups"], batch["types"], model.config.margin),
+    }
+
+
+def heat_loss(logits: Tensor, heat: Tensor, doubtful: Tensor) -> Tensor:
+    """Cross-entropy weighted by the error itself. A crowded image counts for more, but only by the square root."""
+    errors = F.binary_cross_entropy_with_logits(logits, heat, reduction="none") * (logits.sigmoid() - heat).abs()
+    return ((errors * ~doubtful).sum((1, 2)) / (500 * (heat.sum((1, 2)) + 100)).sqrt()).mean()
+
+
+def density_loss(log_density: Tensor, density: Tensor) -> Tensor:
+    """Poisson deviance of single cells, for where the mass lies, and of larger windows, for how much there is."""
+    both = torch.stack([log_density.clamp(max=2).exp(), density], 1) + 1e-6
+    total = torch.zeros(len(both), device=both.device)
+    for window, weight in ((1, 0.5), (6, 3.0)):
+        predicted, true = (F.avg_pool2d(both, window, max(window // 2, 1)) * max(window // 2, 1) ** 2).unbind(1)
+        total = total + weight * (predicted - true + true * (true / predicted).log()).sum((1, 2))
+    return (total / (30 * (density.sum((1, 2)) + 8)).sqrt()).mean()
+
+
+def box_loss(output: Tensor, geometry: Tensor, weight: Tensor) -> Tensor:
+    """L1 on log sizes, and on displacements as a share of the object's size."""
+    error = (output[:, OFFSET.start : BOX_SHIFT.stop] - geometry[..., :6].permute(0, 3, 1, 2)).abs()
+    offset, log_size, shift = (
+        error[:, part.start - 1 : part.stop - 1].sum(1) for part in (OFFSET, LOG_SIZE, BOX_SHIFT)
+    )
+    return (((2 * offset + shift) / geometry[..., 6].clamp(min=0.4) + log_size) * weight).sum((1, 2)).mean()
+
+
+_BOX_NOISE = 0.05  # makes labelled boxes about as loose as detected ones
+
+
+def rcnn_losses(model: MaskRcnn, batch: Batch) -> Losses:
+    """L_cls + L_box + L_mask + L_sim; the first two include the proposal network's."""
+    images, maps = model.maps(batch["image"])
+    proposals, first = model.rcnn.rpn(images, maps, batch["instances"])
+    second = model.rcnn.roi_heads(maps, proposals, images.image_sizes, batch["instances"])[1]
+    boxes = batch["embedded"]
+    if model.config.embedded_boxes == "detected":
+        boxes = model.detections_of(images, maps, proposals, boxes)
+    else:
+        boxes = [box + _BOX_NOISE * torch.randn_like(box) * (box[:, 2:] - box[:, :2]).tile(2) for box in boxes]
+    embeddings = model.embed(images, maps, boxes, "similarity")
+    return {
+        "class": (first["loss_objectness"] + second["loss_classifier"]).float(),
+        "box": (first["loss_rpn_box_reg"] + second["loss_box_reg"]).float(),
+        "mask": second["loss_mask"].float(),
+        "similarity": batch_all_triplet(embeddings, batch["groups"], batch["types"], model.config.margin),
+    }

@@ -1,0 +1,241 @@
+"""The training loop of both models: schedule, weight averaging, checkpoints, resuming and ranks."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+from torch import Tensor, distributed, nn
+from tqdm import tqdm
+
+from synthgen.common.errors import InputError
+from synthgen.common.files import sole_writer
+from synthgen.common.settings import difference
+from synthgen.shards.dataset import Dataset
+from synthgen.shards.workers import available_cores
+from training.config import Schedule
+from training.learning.muon import Muon
+from training.networks import checkpoints
+from training.networks.device import autocast, device
+
+Batch = dict[str, Any]
+Losses = dict[str, Tensor]
+_SAVE_SECONDS = 60
+_CURVE_POINTS = 200
+
+
+@dataclass
+class Task:
+    kind: str  # names the files: KIND.safetensors, and KIND.state.safetensors while unfinished
+    model: nn.Module
+    schedule: Schedule
+    batch: Callable[[range], Batch]  # from positions in the stream
+    losses: Callable[[Any, Batch], Losses]
+    identity: dict[str, Any]  # config and data; saved with the weights, and compared on resuming
+
+
+def task(
+    kind: str,
+    model: nn.Module,
+    config: Any,
+    datasets: list[Dataset],
+    batch: Callable[[range], Batch],
+    losses: Callable[[Any, Batch], Losses],
+    start: Path | None,
+) -> Task:
+    """A task that begins from the weights `start`, if given, and records its data and that origin."""
+    data = {str(number): dataset.identity for number, dataset in enumerate(datasets, 1)}
+    origin = None
+    if start is not None:
+        tensors, header = checkpoints.load(start, kind)
+        checkpoints.restore(model, tensors, start)
+        origin = {key: value for key, value in header.items() if key != "curve"}
+    return Task(kind, model, config.schedule, batch, losses, {"config": config, "data": data, "start": origin})
+
+
+def rank_and_world() -> tuple[int, int]:
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized():
+        distributed.init_process_group("nccl" if device().type == "cuda" else "gloo")
+    return (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
+
+
+@contextmanager
+def run_folder(folder: Path, discarded: Iterable[str]) -> Iterator[bool]:
+    """Hold a run's folder, without the weights of the `discarded` kinds. Yields whether this is the first rank."""
+    rank, world = rank_and_world()
+    with sole_writer(folder) if rank == 0 else nullcontext():
+        for kind in discarded if rank == 0 else ():
+            for name in (f"{kind}.safetensors", f"{kind}.state.safetensors"):
+                (folder / name).unlink(missing_ok=True)
+        if world > 1:
+            distributed.barrier()
+        yield rank == 0
+    if world > 1:
+        distributed.destroy_process_group()
+
+
+def positions(step: int, batch: int, rank: int, world: int) -> range:
+    """One rank's share of a step's batch."""
+    return range(step * batch + rank, (step + 1) * batch, world)
+
+
+def rate_factor(step: int, schedule: Schedule) -> float:
+    """Linear warm-up, a plateau, and a linear decay over the last `schedule.decay` of the steps."""
+    remaining = (schedule.steps - step) / max(schedule.decay * schedule.steps, 1)
+    return min((step + 1) / max(schedule.warmup, 1), remaining, 1.0)
+
+
+def train(task: Task, folder: Path) -> dict[str, Any]:
+    """Train, or go on from where an earlier call stopped. Returns the header of the finished weights."""
+    final, state = folder / f"{task.kind}.safetensors", folder / f"{task.kind}.state.safetensors"
+    if final.exists():
+        return _load_matching(final, task.kind, task)[1]
+    rank, world = rank_and_world()
+    if task.schedule.batch % world:
+        raise InputError(f"{task.kind}.schedule.batch: {task.schedule.batch} cannot be shared among {world} ranks")
+    trainer = _Trainer(task, world)
+    if state.exists():
+        trainer.resume(*_load_matching(state, "training state", task))
+    saved = last = time.monotonic()
+    hidden = None if rank == 0 else True
+    with tqdm(total=task.schedule.steps, initial=trainer.step, desc=task.kind, unit="step", disable=hidden) as bar:
+        for batch in _batches(task, trainer.step, rank, world):
+            trainer.waiting += time.monotonic() - last
+            bar.set_postfix(loss=f"{trainer.advance(batch):.3f}", refresh=False)
+            bar.update()
+            trainer.seconds += time.monotonic() - last
+            if rank == 0 and time.monotonic() - saved > _SAVE_SECONDS:
+                checkpoints.save(state, "training state", trainer.tensors(), trainer.header())
+                saved = time.monotonic()
+            last = time.monotonic()
+    if rank == 0:
+        halved = {name: tensor.half() for name, tensor in trainer.average.items()}
+        checkpoints.save(final, task.kind, halved, trainer.header())
+        state.unlink(missing_ok=True)
+    return trainer.header()
+
+
+def _load_matching(path: Path, kind: str, task: Task) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    tensors, header = checkpoints.load(path, kind)
+    stored = {key: header.get(key) for key in task.identity}
+    stored["config"] = msgspec.convert(stored["config"], type(task.identity["config"]))  # newer keys take defaults
+    if found := difference(stored, task.identity):
+        raise InputError(f"{path}: was trained with {found}; choose another --out, or pass --overwrite")
+    return tensors, header
+
+
+def _batches(task: Task, start: int, rank: int, world: int) -> Iterator[Batch]:
+    # On a CPU the network needs every core, so a loader process would only take turns with it.
+    workers = 0 if device().type == "cpu" else min(available_cores() - 1, 12)
+    shares = (positions(step, task.schedule.batch, rank, world) for step in range(start, task.schedule.steps))
+    loader = torch.utils.data.DataLoader(_Batches(task.batch), batch_size=None, sampler=shares, num_workers=workers)
+    for batch in loader:
+        yield _on_device(batch)
+
+
+def _on_device(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _on_device(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_on_device(item) for item in value]
+    return value.to(device()) if isinstance(value, Tensor) else value
+
+
+@dataclass
+class _Batches(torch.utils.data.Dataset):
+    make: Callable[[range], Batch]
+
+    def __getitem__(self, share: range) -> Batch:
+        return self.make(share)
+
+
+class _Trainer:
+    def __init__(self, task: Task, world: int) -> None:
+        self.task, self.world, self.model = task, world, task.model.to(device()).train()
+        self.step, self.seconds, self.waiting = 0, 0.0, 0.0
+        self.curve: list[dict[str, float]] = []
+        self.recent: dict[str, list[float]] = defaultdict(list)
+        self.weights = [weight for weight in self.model.parameters() if weight.requires_grad]
+        self.average = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+        schedule = task.schedule
+        hidden = [
+            weight
+            for weight in self.weights
+            if schedule.optimizer == "muon" and weight.ndim > 1 and min(weight.flatten(1).shape) >= 32
+        ]
+        rest = [weight for weight in self.weights if not any(weight is other for other in hidden)]
+        self.optimizers: list[torch.optim.Optimizer] = [
+            torch.optim.SGD(rest, schedule.rate, momentum=0.9, weight_decay=1e-4)
+            if schedule.optimizer == "sgd"
+            else torch.optim.Adam(rest, schedule.rate, fused=True)
+        ]
+        if hidden:
+            self.optimizers.append(Muon(hidden, schedule.rate, weight_decay=0.03))
+
+    def advance(self, batch: Batch) -> float:
+        schedule = self.task.schedule
+        torch.manual_seed(self.step)  # so that a resumed run draws the same noise
+        with autocast():
+            losses = self.task.losses(self.model, batch)
+        total = torch.stack(list(losses.values())).sum()
+        total.backward()
+        if self.world > 1:
+            self._share_gradients()
+        if not nn.utils.clip_grad_norm_(self.weights, 2.0).isfinite():
+            raise InputError(f"{self.task.kind}.schedule.rate: training diverged at step {self.step}; lower it")
+        for optimizer in self.optimizers:
+            optimizer.param_groups[0]["lr"] = schedule.rate * rate_factor(self.step, schedule)
+            optimizer.step()
+            optimizer.zero_grad()
+        self.step += 1
+        for name, tensor in self.model.state_dict().items():
+            self.average[name].lerp_(tensor, max(min(20 / self.step, 1), 0.005))
+        for name, loss in losses.items():
+            self.recent[name].append(loss.item())
+        if self.step % max(schedule.steps // _CURVE_POINTS, 1) == 0:
+            means = {name: round(sum(values) / len(values), 5) for name, values in self.recent.items()}
+            self.curve.append({"step": self.step, **means})
+            self.recent.clear()
+        return total.item()
+
+    def _share_gradients(self) -> None:
+        gradients = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in self.weights]
+        flat = torch.cat([gradient.flatten() for gradient in gradients]) / self.world
+        distributed.all_reduce(flat)
+        for weight, mean in zip(self.weights, flat.split([weight.numel() for weight in self.weights]), strict=True):
+            weight.grad = torch.empty_like(weight).copy_(mean.view(weight.shape))
+
+    def header(self) -> dict[str, Any]:
+        progress = {"step": self.step, "seconds": self.seconds, "waiting": self.waiting, "curve": self.curve}
+        return msgspec.to_builtins(self.task.identity | progress)
+
+    def tensors(self) -> dict[str, Tensor]:
+        tensors = {f"model/{name}": tensor for name, tensor in self.model.state_dict().items()}
+        tensors |= {f"average/{name}": tensor for name, tensor in self.average.items()}
+        for number, optimizer in enumerate(self.optimizers):
+            for index, state in optimizer.state_dict()["state"].items():
+                tensors |= {f"optimizer{number}/{index}/{name}": tensor for name, tensor in state.items()}
+        return tensors
+
+    def resume(self, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
+        self.step, self.seconds, self.waiting, self.curve = (
+            header[key] for key in ("step", "seconds", "waiting", "curve")
+        )
+        for name, tensor in self.model.state_dict().items():
+            tensor.copy_(tensors[f"model/{name}"])
+            self.average[name].copy_(tensors[f"average/{name}"])
+        for number, optimizer in enumerate(self.optimizers):
+            weights = optimizer.param_groups[0]["params"]
+            for key, tensor in tensors.items():
+                if key.startswith(f"optimizer{number}/"):
+                    _, index, name = key.split("/")
+                    weight = weights[int(index)]
+                    # The fused optimiser needs its moments in the weight's own memory layout.
+                    restored = torch.empty_like(weight).copy_(tensor) if tensor.ndim else tensor.to(device()).clone()
+                    optimizer.state[weight][name] = restored

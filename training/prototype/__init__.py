@@ -1,1 +1,0 @@
-"""One image as a shared prototype and its instances."""

@@ -1,0 +1,1 @@
+"""A fitted picture: prototypes and their instances, rendered, edited and stored."""
