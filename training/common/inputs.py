@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from PIL import Image
@@ -13,11 +14,12 @@ from synthgen.common.reading import flatten, read_rgb, to_uint8
 Picture = str | os.PathLike[str] | Image.Image | np.ndarray
 Boxes = Sequence[Sequence[float]] | np.ndarray
 Exemplars = Boxes | Mapping[str, Boxes] | None
+Plane = Literal["max"] | int | None  # of a Z stack
 UNNAMED = "object"
 _SMALLEST_SIDE = 2
 
 
-def as_rgb(image: Picture, channel: int | None = None) -> np.ndarray:
+def as_rgb(image: Picture, channel: int | None = None, z: Plane = None) -> np.ndarray:
     if isinstance(image, Image.Image):
         return read_rgb(image, channel)
     if isinstance(image, str | os.PathLike):

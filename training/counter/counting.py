@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from synthgen.common.errors import InputError
-from training.common.inputs import Exemplars, Picture, as_rgb, named_boxes
+from synthgen.common.errors import InputError, Keyword
+from training.common.inputs import Exemplars, Picture, Plane, as_rgb, named_boxes
 from training.config import Descriptor
 from training.counter.finding import Finder, Prompt, box_size
 from training.counter.grouping import DEFAULT_GRANULARITY, seeded_kinds
@@ -30,22 +30,25 @@ class Counter:
         channel: int | None = None,
         weights: str | Path | None = None,
         descriptor: Descriptor | None = None,
+        z: Plane = None,
     ) -> None:
         if match not in ("template", "seeds"):
             raise InputError(f"match {match!r}: choose template or seeds")
-        self.exemplars, self.granularity, self.channel = exemplars, granularity, channel
+        self.exemplars, self.granularity, self.channel, self.z = exemplars, granularity, channel, z
         self.model = load_detector(weights)
         self.descriptor = choose_descriptor(self.model, descriptor)
         self._seeded = match == "seeds" or isinstance(self.model, MaskRcnn)
         self._shown: tuple[dict[str, np.ndarray], list[Prompt]] | None = None
         if exemplar_image is not None:
-            pixels = as_rgb(exemplar_image, channel)
+            pixels = as_rgb(exemplar_image, channel, z)
             if not (boxes := named_boxes(exemplars, pixels)):
-                raise InputError("--exemplar-image: needs at least one --box on that picture")
+                raise InputError(
+                    Keyword("exemplar_image"), ": needs at least one box on it; give ", Keyword("exemplars")
+                )
             self._shown = boxes, self._prompts(Finder(self.model, pixels, self.descriptor), boxes)
 
     def __call__(self, image: Picture) -> Count:
-        pixels = as_rgb(image, self.channel)
+        pixels = as_rgb(image, self.channel, self.z)
         boxes, prompts = self._shown or (named_boxes(self.exemplars, pixels), [])
         finder = Finder(self.model, pixels, self.descriptor)
         if not boxes:
@@ -80,6 +83,7 @@ def count(
     channel: int | None = None,
     weights: str | Path | None = None,
     descriptor: Descriptor | None = None,
+    z: Plane = None,
 ) -> Count:
     """Count the repeated objects of a picture, or those like the `exemplars`. docs/count.md has the details."""
-    return Counter(exemplars, exemplar_image, granularity, match, channel, weights, descriptor)(image)
+    return Counter(exemplars, exemplar_image, granularity, match, channel, weights, descriptor, z)(image)

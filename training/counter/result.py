@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from synthgen.common.drawing import outline_groups
-from synthgen.common.errors import InputError
+from synthgen.common.errors import InputError, Keyword
 from synthgen.common.label_maps import measure
 from training.counter.detections import Detections
 from training.counter.grouping import cluster, repeated_groups
@@ -32,7 +32,7 @@ class Count:
     def by_likeness(cls, image: np.ndarray, candidates: Detections, granularity: float) -> "Count":
         """Group the objects by their embeddings, and drop those that do not repeat."""
         if not 0 <= granularity <= 1:
-            raise InputError(f"--granularity {granularity}: must be between 0 and 1")
+            raise InputError(Keyword("granularity"), f" {granularity}: must be between 0 and 1")
         kinds = repeated_groups(cluster(candidates.embeddings, granularity), candidates.scores)
         names = [f"group {number + 1}" for number in range(kinds.max(initial=-1) + 1)]
         return replace(
