@@ -1,7 +1,7 @@
 """Reading COCO annotation files as they occur in the wild."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -96,6 +96,28 @@ def to_rle(segmentation: Any, height: int, width: int) -> dict[str, Any] | None:
     # pycocotools takes four numbers for a box, and raises on an empty list.
     polygons = [polygon[: len(polygon) // 2 * 2] for polygon in segmentation or () if len(polygon) >= 6]
     return coco_mask.merge(coco_mask.frPyObjects(polygons, height, width)) if polygons else None
+
+
+def annotation(
+    id: int,
+    image_id: int,
+    category_id: int,
+    bbox: Sequence[float],
+    area: float,
+    segmentation: dict[str, Any],
+    **extra: Any,
+) -> dict[str, Any]:
+    """The COCO record of one object. `bbox` is x, y, width, height and `area` the mask's, all in pixels."""
+    return {
+        "id": id,
+        "image_id": image_id,
+        "category_id": category_id,
+        "iscrowd": 0,
+        "bbox": list(bbox),
+        "area": area,
+        "segmentation": segmentation,
+        **extra,
+    }
 
 
 def encode_labels_as_rle(labels: np.ndarray, count: int) -> list[dict[str, Any]]:

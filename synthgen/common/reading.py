@@ -3,6 +3,7 @@
 import io
 import warnings
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -10,18 +11,35 @@ from PIL import Image, ImageOps
 from synthgen.common.errors import InputError
 
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif", ".avif", ".ppm", ".pgm"}
+# Pictures too, but in formats that must be converted first.
+_UNREAD_SUFFIXES = {
+    *(".raw", ".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".orf", ".raf", ".rw2", ".pef", ".srw"),
+    *(".czi", ".nd2", ".lif", ".oib", ".oif", ".oir", ".vsi", ".zvi", ".ims", ".dv", ".ics", ".mrxs"),
+    *(".dm3", ".dm4", ".mrc", ".dcm", ".dicom", ".nii", ".nrrd", ".fits", ".fit", ".fts", ".ecw", ".sid"),
+    *(".psd", ".psb", ".xcf", ".svg", ".eps", ".emf", ".wmf", ".exr", ".hdr", ".jxl", ".jxr", ".ico", ".dds"),
+}
 MAX_PIXELS = 150_000_000
+Plane = Literal["max"] | int | None  # of a Z stack
 
 
 def image_files(folder: Path) -> list[Path]:
     """The pictures in and under `folder`, in a fixed order, leaving out hidden files and folders."""
+    return _files(folder, SUFFIXES)
+
+
+def unread_picture_files(folder: Path) -> list[Path]:
+    """The files in and under `folder` that hold pictures in a format that is not read."""
+    return _files(folder, _UNREAD_SUFFIXES)
+
+
+def _files(folder: Path, suffixes: set[str]) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
-    pictures = (path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES and path.is_file())
+    pictures = (path for path in folder.rglob("*") if path.suffix.lower() in suffixes and path.is_file())
     return sorted(path for path in pictures if not any(part[0] == "." for part in path.relative_to(folder).parts))
 
 
-def read_pixels(source: Path | Image.Image, channel: int | None = None) -> np.ndarray:
+def read_pixels(source: Path | Image.Image, channel: int | None = None, z: Plane = None) -> np.ndarray:
     """(H, W, 3 or 4) uint8, upright. `channel` picks one page, plane or colour channel, counted from 0."""
     name = str(source) if isinstance(source, Path) else "image"
     try:
@@ -48,8 +66,8 @@ def read_pixels(source: Path | Image.Image, channel: int | None = None) -> np.nd
     return to_uint8(planes[channel or 0], name)
 
 
-def read_rgb(source: Path | Image.Image, channel: int | None = None) -> np.ndarray:
-    return flatten(read_pixels(source, channel))
+def read_rgb(source: Path | Image.Image, channel: int | None = None, z: Plane = None) -> np.ndarray:
+    return flatten(read_pixels(source, channel, z))
 
 
 def flatten(pixels: np.ndarray) -> np.ndarray:

@@ -38,8 +38,14 @@ _FEWEST_TO_SPLIT = 10
 @dataclass(frozen=True)
 class Folders:
     coco: Path | None = None
-    objects: Path | None = None
+    objects: Path | tuple[Path, ...] | None = None
     backgrounds: Path | None = None
+
+    def roots(self) -> list[tuple[str, Path]]:
+        """Each folder once, after its role: "coco", "objects" or "backgrounds"."""
+        objects = self.objects if isinstance(self.objects, tuple) else (self.objects,)
+        given = [("coco", self.coco), *(("objects", root) for root in objects), ("backgrounds", self.backgrounds)]
+        return [(role, root) for role, root in dict.fromkeys(given) if root]
 
 
 class _Pool:
@@ -68,19 +74,20 @@ class _Pool:
 class Sources:
     def __init__(self, folders: Folders, settings: Cutouts, split: str, size: int) -> None:
         self._size = size
-        catalogs = {kind: open_catalog(kind, root, settings) for kind, root in vars(folders).items() if root}
-        self.summaries: list[Summary] = [catalog.summary for catalog in catalogs.values()]
+        catalogs = [open_catalog(role, root, settings) for role, root in folders.roots()]
+        self.summaries: list[Summary] = [catalog.summary for catalog in catalogs]
         self.digests = tuple(summary.digest for summary in self.summaries)
         self.turns: dict[str, list[int]] = {}  # by catalog digest; two splits share cut-outs if these meet
         cutouts, photos = [], []
-        for kind, catalog in catalogs.items():
+        for catalog in catalogs:
+            role = catalog.summary.kind
             turns = _turns(split, catalog.images, settings.holdout)
             mine = np.isin(catalog.rows["image_rank"] % 20, turns)
             is_cutout = catalog.rows["category"] >= 0
-            if kind != "backgrounds":
+            if role != "backgrounds":
                 self.turns[catalog.summary.digest] = turns
                 cutouts.append((catalog, np.flatnonzero(mine & is_cutout)))
-            if kind == ("backgrounds" if folders.backgrounds else "coco"):
+            if role == ("backgrounds" if folders.backgrounds else "coco"):
                 photos.append((catalog, np.flatnonzero(mine & ~is_cutout)))
         self._cutouts, self._photos = _Pool(cutouts), _Pool(photos)
         self.cutout_count, self.photo_count = len(self._cutouts), len(self._photos) or len(_BUNDLED)

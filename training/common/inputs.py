@@ -21,9 +21,9 @@ _SMALLEST_SIDE = 2
 
 def as_rgb(image: Picture, channel: int | None = None, z: Plane = None) -> np.ndarray:
     if isinstance(image, Image.Image):
-        return read_rgb(image, channel)
+        return read_rgb(image, channel, z)
     if isinstance(image, str | os.PathLike):
-        return read_rgb(Path(image), channel)
+        return read_rgb(Path(image), channel, z)
     pixels = np.asarray(image)
     if channel is not None:
         if pixels.ndim != 3 or not 0 <= channel < pixels.shape[2]:

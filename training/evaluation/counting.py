@@ -43,7 +43,7 @@ def evaluate_counter(
         rows += [
             {"image": example.name, "kind": name, **_row(found.boxes[which], kind)} for name, which, kind in judged
         ]
-        totals.append((found.total, sum(kind.count for kind in example.kinds.values())))
+        totals.append((found.total, example.total))
         if example.truth is not None:
             true_boxes = np.reshape(example.truth.objects["bbox"], (-1, 4))
             corners = np.hstack([true_boxes[:, :2], true_boxes[:, :2] + true_boxes[:, 2:]])

@@ -40,6 +40,11 @@ class Example:
     sample: Callable[[], Sample] | None = None  # synthetic images also have masks and groups
 
     @property
+    def total(self) -> int:
+        """The true number of objects, of all kinds together."""
+        return sum(kind.count for kind in self.kinds.values())
+
+    @property
     def truth(self) -> Sample | None:
         return self.sample() if self.sample else None
 

@@ -51,7 +51,7 @@ def judge_fit(example: Example, scene: Scene, lpips: bool) -> dict[str, Any]:
     size = [max(round(side * zoom), 16) for side in scene.photo.shape[1::-1]]
     photo, picture = resize(scene.photo, *size), resize(scene.render(), *size)
     measures = {"psnr": likeness.psnr, "ssim": likeness.ssim} | ({"lpips": likeness.lpips} if lpips else {})
-    row: dict[str, Any] = {"true": sum(kind.count for kind in example.kinds.values()), "predicted": len(scene)}
+    row: dict[str, Any] = {"true": example.total, "predicted": len(scene)}
     row |= {f"image_{name}": measure(photo, picture) for name, measure in measures.items()}
     row["flat_psnr"] = likeness.psnr(photo, np.broadcast_to(photo.mean((0, 1)), photo.shape))
 

@@ -10,7 +10,7 @@ from pycocotools.cocoeval import COCOeval
 from scipy import sparse
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from synthgen.common.coco import encode_labels_as_rle
+from synthgen.common.coco import annotation, encode_labels_as_rle
 
 
 def count_errors(predicted: list[int], true: list[int]) -> dict[str, float]:
@@ -78,10 +78,8 @@ class AveragePrecision:
         for records, label_map, corners, confidences in sides:
             masks = encode_labels_as_rle(label_map, len(corners))
             for (x0, y0, x1, y1), mask, score in zip(corners.tolist(), masks, confidences.tolist(), strict=True):
-                place = {"id": len(records) + 1, "image_id": len(self._images), "category_id": 1, "iscrowd": 0}
-                records.append(
-                    place | {"bbox": [x0, y0, x1 - x0, y1 - y0], "area": 1, "segmentation": mask, "score": score}
-                )
+                bbox = [x0, y0, x1 - x0, y1 - y0]
+                records.append(annotation(len(records) + 1, len(self._images), 1, bbox, 1, mask, score=score))
 
     def at_half_iou(self, kind: str) -> float:
         """`kind` is "bbox" or "segm"."""

@@ -17,7 +17,7 @@ def evaluate_thresholds(examples: Iterable[Example], weights: str | Path | None 
     model, scores, true = load_detector(weights), [], []
     for example in examples:
         scores.append(Finder(model, example.load()).proposals(THRESHOLDS[0]).scores)
-        true.append(sum(kind.count for kind in example.kinds.values()))
+        true.append(example.total)
     rows = [
         {"threshold": threshold, **count_errors([int((found >= threshold).sum()) for found in scores], true)}
         for threshold in THRESHOLDS
