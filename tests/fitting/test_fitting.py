@@ -121,7 +121,7 @@ def test_the_papers_procedure_finds_the_objects(table, locations):
 
 def test_the_appearance_axis_is_centred_on_the_common_prototype():
     torch.manual_seed(0)
-    generator, code = decoder.Generator(), torch.randn(1, decoder.WIDTH)
+    generator, code = decoder.PrototypeNetwork(), torch.randn(1, decoder.WIDTH)
     common, (low, middle, high) = generator(code, 1)[0, 0], generator(code, 3)[0]
     torch.testing.assert_close(middle, common)
     assert min((low - common).abs().max(), (high - common).abs().max()) > 1e-3

@@ -15,7 +15,8 @@ from synthgen.shards.generator import Generator
 from synthgen.shards.writer import write_dataset
 from training.config import Config, CropsConfig, DecoderConfig, DetectorConfig
 from training.evaluation.job import TRAINERS
-from training.fitting.crop_bank import Bank, Crop, crop_losses
+from training.fitting.crop_bank import Crop, CropBank
+from training.fitting.crop_losses import crop_losses
 from training.fitting.methods import weights_for
 from training.learning.loop import rank_and_world
 from training.networks.backbones import RANDOM
@@ -78,7 +79,7 @@ def _crops_seconds(config: CropsConfig, model: Decoder) -> float:
     """Of the curriculum. The sliding window and the refinement add minutes."""
     batch, side = _timed_batch("crops", config.batch), model.config.input_size
     crop = Crop(resize(Generator("inshape")[0].image, side, side), np.zeros((0, 2)), None)
-    bank = Bank(model.to(device()), lambda key: crop, config.bank)
+    bank = CropBank(model.to(device()), lambda key: crop, config.bank)
     for first in (0, batch):  # the second turn counts
         start = time.perf_counter()
         crops = bank(list(range(first, first + batch)))

@@ -5,23 +5,24 @@ import torch
 from torch import Tensor
 
 from training.counter.result import Count
-from training.fitting.alignment import cut_patches
+from training.fitting.patches import as_channels, cut_owners, cut_patches
 from training.scene.elements import SIDE, Elements
 
 
 def fit_average(image: np.ndarray, found: Count) -> tuple[list[Tensor], Elements]:
-    target, labels = torch.from_numpy(image).permute(2, 0, 1)[None] / 255, torch.from_numpy(found.labels)[None, None]
+    """As `fit_fast`. Each prototype has two equal knots."""
+    target, labels = as_channels(image), torch.from_numpy(found.labels)
     boxes = torch.tensor(found.boxes, dtype=torch.float32)
-    center, frame = (boxes[:, :2] + boxes[:, 2:]) / 2, torch.diag_embed((boxes[:, 2:] - boxes[:, :2]).clamp(min=1) / 2)
+    centers = (boxes[:, :2] + boxes[:, 2:]) / 2
+    frames = torch.diag_embed((boxes[:, 2:] - boxes[:, :2]).clamp(min=1) / 2)
     prototypes, parts = [], []
     for index, kind in enumerate(np.unique(found.detections.kinds)):
         members = torch.from_numpy(np.flatnonzero(found.detections.kinds == kind))
-        colors = cut_patches(target, center[members], frame[members], SIDE)
-        mask = (
-            cut_patches(labels.float(), center[members], frame[members], SIDE, "nearest")
-            == members.view(-1, 1, 1, 1) + 1
-        )
-        mean = torch.cat([(colors * mask).sum(0) / mask.sum(0).clamp(min=1), mask.float().mean(0)])
-        prototypes.append(mean.expand(2, -1, -1, -1))
-        parts.append(Elements.at(center[members], torch.linalg.inv(frame[members]), index))
+        center, frame = centers[members], frames[members]
+        colors = cut_patches(target, center, frame, SIDE)
+        mask = cut_owners(labels, center, frame, SIDE) == members[:, None, None, None] + 1
+        mean_color = (colors * mask).sum(0) / mask.sum(0).clamp(min=1)
+        rgba = torch.cat([mean_color, mask.float().mean(0)])
+        prototypes.append(rgba.expand(2, -1, -1, -1))
+        parts.append(Elements.at(center, torch.linalg.inv(frame), index))
     return prototypes, Elements.join(parts)

@@ -10,7 +10,8 @@ from synthgen.common import draws
 from synthgen.common.errors import InputError
 from synthgen.shards.dataset import Dataset
 from training.config import CropsConfig, DecoderConfig
-from training.fitting.crop_bank import Bank, Crop, crop_losses, random_crop
+from training.fitting.crop_bank import Crop, CropBank, random_crop
+from training.fitting.crop_losses import crop_losses
 from training.learning import loop
 from training.learning.loop import Batch, Losses
 from training.networks.decoder import Decoder
@@ -26,7 +27,7 @@ def pretrain_decoder(
     """Train from scratch, or from the weights `start`, into folder/decoder.safetensors."""
     torch.manual_seed(config.schedule.seed)
     model, crops = Decoder(config).to(device()), _Crops(config, datasets)
-    bank = Bank(model, crops.make, config.bank)
+    bank = CropBank(model, crops.make, config.bank)
 
     def losses(model: Decoder, batch: Batch) -> Losses:
         with torch.autocast(device().type, enabled=False):  # sub-pixel positions need float32
