@@ -1,17 +1,20 @@
 """The training loop of both models: schedule, weight averaging, checkpoints, resuming and ranks."""
 
+import math
 import os
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
+import cv2
 import msgspec
 import torch
 from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
 from synthgen.common.errors import InputError
@@ -23,11 +26,13 @@ from training.config import Schedule
 from training.learning.muon import Muon
 from training.networks import checkpoints
 from training.networks.device import autocast, device
+from training.networks.maskrcnn import MaskRcnn
 
 Batch = dict[str, Any]
 Losses = dict[str, Tensor]
 _SAVE_SECONDS = 60
 _CURVE_POINTS = 200
+_REPORT_STEPS = 25  # reading a loss makes the host wait for the GPU, so it is done only this often
 
 
 @dataclass
@@ -61,6 +66,8 @@ def task(
 
 def rank_and_world() -> tuple[int, int]:
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized():
+        if device().type == "cuda":
+            torch.cuda.set_device(device())  # or NCCL puts every rank on the first GPU
         distributed.init_process_group("nccl" if device().type == "cuda" else "gloo")
     return (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
 
@@ -99,6 +106,8 @@ def train(task: Task, folder: Path) -> dict[str, Any]:
     rank, world = rank_and_world()
     if task.schedule.batch % world:
         raise InputError(f"{task.kind}.schedule.batch: {task.schedule.batch} cannot be shared among {world} ranks")
+    # Trying each convolution algorithm pays only if shapes repeat, and Mask R-CNN's change with every batch.
+    torch.backends.cudnn.benchmark = not isinstance(task.model, MaskRcnn)
     trainer = _Trainer(task, world)
     if state.exists():
         trainer.resume(*_load_matching(state, "training state", task))
@@ -107,7 +116,8 @@ def train(task: Task, folder: Path) -> dict[str, Any]:
     with tqdm(total=task.schedule.steps, initial=trainer.step, desc=task.kind, unit="step", disable=hidden) as bar:
         for batch in _batches(task, trainer.step, rank, world):
             trainer.waiting += time.monotonic() - last
-            bar.set_postfix(loss=f"{trainer.advance(batch):.3f}", refresh=False)
+            trainer.advance(batch)
+            bar.set_postfix(loss=f"{trainer.loss:.3f}", refresh=False)
             bar.update()
             trainer.seconds += time.monotonic() - last
             if rank == 0 and time.monotonic() - saved > _SAVE_SECONDS:
@@ -116,7 +126,7 @@ def train(task: Task, folder: Path) -> dict[str, Any]:
             last = time.monotonic()
     if rank == 0:
         halved = {name: tensor.half() for name, tensor in trainer.average.items()}
-        checkpoints.save(final, task.kind, halved, trainer.header())
+        checkpoints.save(final, task.kind, trainer.current | halved, trainer.header())
         state.unlink(missing_ok=True)
     return trainer.header()
 
@@ -132,11 +142,23 @@ def _load_matching(path: Path, kind: str, task: Task) -> tuple[dict[str, Tensor]
 
 def _batches(task: Task, start: int, rank: int, world: int) -> Iterator[Batch]:
     # On a CPU the network needs every core, so a loader process would only take turns with it.
-    workers = 0 if device().type == "cpu" else min(available_cores() - 1, 12)
+    cores = available_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    workers = 0 if device().type == "cpu" else max(cores - 1, 1)
     shares = (positions(step, task.schedule.batch, rank, world) for step in range(start, task.schedule.steps))
-    loader = torch.utils.data.DataLoader(_Batches(task.batch), batch_size=None, sampler=shares, num_workers=workers)
+    loader = torch.utils.data.DataLoader(
+        _Batches(task.batch),
+        batch_size=None,
+        sampler=shares,
+        num_workers=workers,
+        worker_init_fn=_start_worker,
+        pin_memory=device().type == "cuda",
+    )
     for batch in loader:
         yield _on_device(batch)
+
+
+def _start_worker(number: int) -> None:
+    cv2.setNumThreads(0)  # the other workers have the other cores
 
 
 def _on_device(value: Any) -> Any:
@@ -144,7 +166,7 @@ def _on_device(value: Any) -> Any:
         return {key: _on_device(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_on_device(item) for item in value]
-    return value.to(device()) if isinstance(value, Tensor) else value
+    return value.to(device(), non_blocking=device().type == "cuda") if isinstance(value, Tensor) else value
 
 
 @dataclass
@@ -155,14 +177,32 @@ class _Batches(torch.utils.data.Dataset):
         return self.make(share)
 
 
+class _Objective(nn.Module):
+    """A task's losses as one forward pass, which is what DistributedDataParallel has to see."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.model, self.losses = task.model, task.losses
+
+    def forward(self, batch: Batch) -> Losses:
+        with autocast():
+            return self.losses(self.model, batch)
+
+
 class _Trainer:
     def __init__(self, task: Task, world: int) -> None:
-        self.task, self.world, self.model = task, world, task.model.to(device()).train()
+        self.task, self.model = task, task.model.to(device()).train()
+        self.objective: nn.Module = _Objective(task)
+        if world > 1:
+            self.objective = DistributedDataParallel(self.objective, find_unused_parameters=True)
         self.step, self.seconds, self.waiting = 0, 0.0, 0.0
         self.curve: list[dict[str, float]] = []
-        self.recent: dict[str, list[float]] = defaultdict(list)
+        self.loss = 0.0  # the latest total that was read from the device
+        self.unread: list[Losses] = []  # of each step since then, still on the device
+        self.recent: list[dict[str, float]] = []  # of each step since the curve's last point
         self.weights = [weight for weight in self.model.parameters() if weight.requires_grad]
-        self.average = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+        self.current = self.model.state_dict()  # shares its memory with the model
+        self.average = {name: tensor.clone() for name, tensor in self.current.items() if tensor.is_floating_point()}
         schedule = task.schedule
         hidden = [
             weight
@@ -178,40 +218,51 @@ class _Trainer:
         if hidden:
             self.optimizers.append(Muon(hidden, schedule.rate, weight_decay=0.03))
 
-    def advance(self, batch: Batch) -> float:
+    def advance(self, batch: Batch) -> None:
         schedule = self.task.schedule
         torch.manual_seed(self.step)  # so that a resumed run draws the same noise
-        with autocast():
-            losses = self.task.losses(self.model, batch)
-        total = torch.stack(list(losses.values())).sum()
-        total.backward()
-        if self.world > 1:
-            self._share_gradients()
-        if not nn.utils.clip_grad_norm_(self.weights, 2.0).isfinite():
-            raise InputError(f"{self.task.kind}.schedule.rate: training diverged at step {self.step}; lower it")
+        losses = self.objective(batch)
+        torch.stack(list(losses.values())).sum().backward()
+        norm = nn.utils.clip_grad_norm_(self.weights, 2.0)
         for optimizer in self.optimizers:
             optimizer.param_groups[0]["lr"] = schedule.rate * rate_factor(self.step, schedule)
             optimizer.step()
             optimizer.zero_grad()
         self.step += 1
-        for name, tensor in self.model.state_dict().items():
-            self.average[name].lerp_(tensor, max(min(20 / self.step, 1), 0.005))
-        for name, loss in losses.items():
-            self.recent[name].append(loss.item())
+        self._update_average()
+        self.unread.append({"norm": norm} | {name: loss.detach() for name, loss in losses.items()})
+        if device().type == "cpu" or self.step % _REPORT_STEPS == 0:
+            self._read_losses()
         if self.step % max(schedule.steps // _CURVE_POINTS, 1) == 0:
-            means = {name: round(sum(values) / len(values), 5) for name, values in self.recent.items()}
-            self.curve.append({"step": self.step, **means})
-            self.recent.clear()
-        return total.item()
+            self._extend_curve()
 
-    def _share_gradients(self) -> None:
-        gradients = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in self.weights]
-        flat = torch.cat([gradient.flatten() for gradient in gradients]) / self.world
-        distributed.all_reduce(flat)
-        for weight, mean in zip(self.weights, flat.split([weight.numel() for weight in self.weights]), strict=True):
-            weight.grad = torch.empty_like(weight).copy_(mean.view(weight.shape))
+    def _update_average(self) -> None:
+        """An exponential average over the last twentieth of the steps so far, and at most about 200 of them."""
+        share = max(min(20 / self.step, 1), 0.005)
+        torch._foreach_lerp_(list(self.average.values()), [self.current[name] for name in self.average], share)
+
+    def _read_losses(self) -> None:
+        """Fetch the unread steps' losses in one transfer, and stop if a gradient was not finite."""
+        if not self.unread:
+            return
+        names = list(self.unread[0])
+        table = torch.stack([losses[name] for losses in self.unread for name in names]).view(-1, len(names))
+        for step, row in enumerate(table.tolist(), self.step - len(self.unread)):
+            losses = dict(zip(names, row, strict=True))
+            if not math.isfinite(losses.pop("norm")):
+                raise InputError(f"{self.task.kind}.schedule.rate: training diverged at step {step}; lower it")
+            self.recent.append(losses)
+            self.loss = sum(losses.values())
+        self.unread.clear()
+
+    def _extend_curve(self) -> None:
+        self._read_losses()
+        means = {name: round(fmean(losses[name] for losses in self.recent), 5) for name in self.recent[0]}
+        self.curve.append({"step": self.step, **means})
+        self.recent.clear()
 
     def header(self) -> dict[str, Any]:
+        self._read_losses()  # so that diverged weights are never saved
         progress = {"step": self.step, "seconds": self.seconds, "waiting": self.waiting, "curve": self.curve}
         return msgspec.to_builtins(self.task.identity | progress)
 
@@ -229,7 +280,8 @@ class _Trainer:
         )
         for name, tensor in self.model.state_dict().items():
             tensor.copy_(tensors[f"model/{name}"])
-            self.average[name].copy_(tensors[f"average/{name}"])
+        for name, tensor in self.average.items():
+            tensor.copy_(tensors[f"average/{name}"])
         for number, optimizer in enumerate(self.optimizers):
             weights = optimizer.param_groups[0]["params"]
             for key, tensor in tensors.items():
