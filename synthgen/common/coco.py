@@ -1,6 +1,9 @@
-"""Reading COCO annotation files as they occur in the wild."""
+"""COCO annotation files: reading them as annotation tools write them, and building their records."""
 
 import codecs
+import json
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -8,63 +11,154 @@ from typing import Any
 import cv2
 import msgspec
 import numpy as np
+from PIL import Image
 from pycocotools import mask as coco_mask
 
 from synthgen.common.errors import InputError
+from synthgen.common.reading import MAX_PIXELS, read_rgb
 
 Id = int | str
+Rle = dict[str, Any]  # "size" is height, width; "counts" holds the compressed run lengths
+Frame = tuple[int, int]  # the height and width, in pixels, that an image's annotations refer to
+
+_LAYOUTS = ("annotations/instances*.json", "_annotations.coco.json", "*/_annotations.coco.json")
+_LOOSE_LAYOUTS = ("annotations/*.json", "*.json")
+_COCO_CROWD_IDS = range(9 * 10**11, 10**12)
+# Both limits trade a crowd taken for one object against a large or partly hidden object that is left out.
+_CROWD_PIECES = 3
+_CROWD_BOX_RATIO = 4  # in area, to the largest single object of the category in the image
 
 
 class CocoImage(msgspec.Struct, gc=False):
     id: Id
     file_name: str
-    width: int
-    height: int
+    width: int | None = None
+    height: int | None = None
     license: Id | None = None
     flickr_url: str | None = None
+    coco_url: str | None = None
+    # Not part of COCO: x0, y0, x1, y1 boxes by category name, for evaluation.
+    exemplars: dict[str, list[tuple[float, float, float, float]]] | None = None
 
 
 class Annotation(msgspec.Struct, gc=False):
     image_id: Id
     category_id: Id
-    id: Id = ""
-    bbox: list[float] = []
+    id: Id | None = None
+    bbox: list[float | None] | None = None
     area: float | None = None
-    iscrowd: bool | int = 0
+    iscrowd: bool | int | None = None
     segmentation: msgspec.Raw = msgspec.Raw(b"null")  # parsed on use: polygons are most of a large file
+
+    @property
+    def has_outline(self) -> bool:
+        return any(character in b"123456789" for character in memoryview(self.segmentation))
+
+    @property
+    def has_rle(self) -> bool:
+        return memoryview(self.segmentation)[:1] == b"{"
 
 
 class Named(msgspec.Struct, gc=False):
     id: Id
-    name: str = ""
+    name: str | int | None = None
     url: str | None = None
 
 
 class CocoFile(msgspec.Struct):
     images: list[CocoImage]
     annotations: list[Annotation]
-    categories: list[Named] = []
+    categories: list[Named] | None = None
     licenses: list[Named] | None = None
+
+    def category_names(self) -> dict[str, str]:
+        """By id, for each category in use. One without a name goes by its id."""
+        names = {str(item.id): str(item.name) for item in self.categories or () if item.name not in (None, "")}
+        return {str(item.category_id): str(item.category_id) for item in self.annotations} | names
 
 
 def annotation_files(root: Path) -> list[Path]:
     """The instance annotation files of a native or Roboflow-style folder, or `root` itself if it is a file."""
+    if not root.exists():
+        raise InputError(f"{root}: no such folder")
+    if files := _annotation_files(root):
+        return files
+    raise InputError(f"{root}: no COCO annotations (looked for {', '.join(_LAYOUTS + _LOOSE_LAYOUTS)})")
+
+
+def subsets(root: Path) -> list[Path]:
+    """The subfolders that are each a COCO data set, if `root` is not one itself."""
+    if not root.is_dir() or _annotation_files(root):
+        return []
+    folders = sorted(path for path in root.iterdir() if path.is_dir() and not path.name.startswith("."))
+    return [folder for folder in folders if _annotation_files(folder)]
+
+
+def _annotation_files(root: Path) -> list[Path]:
     if root.is_file():
         return [root]
-    if not root.is_dir():
-        raise InputError(f"{root}: no such folder")
-    patterns = ["annotations/instances*.json", "_annotations.coco.json", "*/_annotations.coco.json"]
-    for pattern in [*patterns, "annotations/*.json", "*.json"]:
+    for pattern in _LAYOUTS + _LOOSE_LAYOUTS:
         if files := sorted(path for path in root.glob(pattern) if not path.name.startswith(".")):
             return files
-    raise InputError(f"{root}: no COCO annotations (looked for {', '.join(patterns)})")
+    return []
 
 
 def read_coco(path: Path) -> CocoFile:
+    """A file's content, in which `iscrowd` is left only on real crowds."""
     try:
-        return msgspec.json.decode(path.read_bytes().removeprefix(codecs.BOM_UTF8), type=CocoFile, strict=False)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        content = _parse(path.read_bytes())
+    except (msgspec.DecodeError, ValueError) as error:
         raise InputError(f"{path}: not a COCO instances file in UTF-8: {error}") from None
+    names: dict[str, str] = {}
+    for image in content.images:
+        if names.setdefault(str(image.id), image.file_name) != image.file_name:
+            raise InputError(f"{path}: {names[str(image.id)]} and {image.file_name} have the same id, {image.id}")
+    _unflag_single_objects(content)
+    return content
+
+
+def _parse(text: bytes) -> CocoFile:
+    decoder = msgspec.json.Decoder(CocoFile, strict=False)
+    try:
+        return decoder.decode(text.removeprefix(codecs.BOM_UTF8))
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:
+        # Tools in Python write NaN, which is not JSON. Python's own, slower parser takes it, and it becomes null.
+        return decoder.decode(msgspec.json.encode(json.loads(text)))
+
+
+def _unflag_single_objects(content: CocoFile) -> None:
+    """CVAT and supervision set `iscrowd` on every run-length mask, since COCO uses that form only for crowds."""
+    masks = [item for item in content.annotations if item.has_rle]
+    if not masks or not all(item.iscrowd for item in masks):
+        return  # whoever wrote the file chose the flag mask by mask
+    from_coco = {str(image.id) for image in content.images if "cocodataset.org" in (image.coco_url or "")}
+    doubtful = [item for item in masks if str(item.image_id) not in from_coco and not _has_crowd_id(item)]
+    if not doubtful:
+        return
+    largest_box: dict[tuple[str, str], float] = defaultdict(float)
+    for item in content.annotations:
+        if not item.iscrowd and (box := _stated_box(item)):
+            place = str(item.image_id), str(item.category_id)
+            largest_box[place] = max(largest_box[place], (box[2] - box[0]) * (box[3] - box[1]))
+    for item in doubtful:
+        rle = outline(item, (0, 0))
+        item.iscrowd = rle is not None and _looks_crowded(rle, largest_box[str(item.image_id), str(item.category_id)])
+
+
+def _has_crowd_id(item: Annotation) -> bool:
+    return isinstance(item.id, int) and item.id in _COCO_CROWD_IDS
+
+
+def _looks_crowded(rle: Rle, largest_single_box: float) -> bool:
+    """Whether a mask spans far more than the outlined objects beside it, or is in several pieces of like size."""
+    x, y, width, height = coco_mask.toBbox(rle).astype(int)
+    if largest_single_box and width * height > _CROWD_BOX_RATIO * largest_single_box:
+        return True
+    mask = np.ascontiguousarray(coco_mask.decode(rle)[y : y + height, x : x + width])
+    areas = cv2.connectedComponentsWithStats(mask)[2][1:, cv2.CC_STAT_AREA]
+    return int((areas >= areas.max() / 4).sum()) >= _CROWD_PIECES
 
 
 def image_folders(annotations: Path) -> list[Path]:
@@ -85,17 +179,103 @@ def located_images(annotations: Path, coco: CocoFile) -> Iterator[tuple[CocoImag
             yield image, path
 
 
-def to_rle(segmentation: Any, height: int, width: int) -> dict[str, Any] | None:
-    """One compressed RLE from polygons or either form of RLE; None if it outlines nothing."""
-    if isinstance(segmentation, dict):
-        if isinstance(segmentation["counts"], list):
-            return coco_mask.frPyObjects(segmentation, *segmentation["size"])
-        return segmentation
-    if segmentation and not isinstance(segmentation[0], list):
-        segmentation = [segmentation]
-    # pycocotools takes four numbers for a box, and raises on an empty list.
-    polygons = [polygon[: len(polygon) // 2 * 2] for polygon in segmentation or () if len(polygon) >= 6]
-    return coco_mask.merge(coco_mask.frPyObjects(polygons, height, width)) if polygons else None
+def frame_of(image: CocoImage, path: Path) -> Frame:
+    """The size that the record states, or else that of the picture as displayed."""
+    if image.height and image.width and min(image.height, image.width) > 0:
+        return image.height, image.width
+    height, width = read_rgb(path).shape[:2]
+    return height, width
+
+
+def read_annotated(path: Path, frame: Frame) -> np.ndarray:
+    """(H, W, 3) uint8: the picture in the orientation that `frame` describes, as displayed or else as stored."""
+    rgb = read_rgb(path)
+    if rgb.shape[:2] != frame:
+        with Image.open(path) as stored:
+            rgb = np.asarray(stored.convert("RGB"))
+    if rgb.shape[:2] != frame:
+        raise InputError(f"{path}: is {rgb.shape[1]}x{rgb.shape[0]} but its annotations say {frame[1]}x{frame[0]}")
+    return rgb
+
+
+def outline(item: Annotation, frame: Frame) -> Rle | None:
+    """An annotation's mask, from polygons in `frame` or either form of RLE. None if it is empty or damaged.
+
+    Everything is checked first, because pycocotools hangs or crashes on what it cannot use.
+    """
+    try:
+        segmentation = msgspec.json.decode(item.segmentation)
+        rle = _from_runs(segmentation) if item.has_rle else _from_polygons(segmentation or [], frame)
+    except (TypeError, ValueError, KeyError, OverflowError, msgspec.DecodeError):
+        return None
+    return rle if coco_mask.area(rle) else None
+
+
+def _from_runs(segmentation: dict[str, Any]) -> Rle:
+    height, width = (int(float(side)) for side in segmentation["size"])
+    if min(height, width) < 1 or height * width > MAX_PIXELS:
+        raise ValueError("not the size of a picture")
+    rle = {"size": [height, width], "counts": segmentation["counts"]}
+    if isinstance(rle["counts"], str):
+        x, _, box_width, _ = coco_mask.toBbox(rle)
+        if x + box_width > width:
+            raise ValueError("the runs overflow the picture")
+        return rle
+    runs = np.array(rle["counts"], float)
+    if not (runs >= 0).all() or runs.sum() != height * width:
+        raise ValueError("the runs do not fill the picture")
+    return coco_mask.frPyObjects(rle | {"counts": runs.astype(int).tolist()}, height, width)
+
+
+def _from_polygons(segmentation: list[Any], frame: Frame) -> Rle:
+    if segmentation and np.shape(segmentation[0]) in ((), (2,)) and np.shape(segmentation[-1]) in ((), (2,)):
+        segmentation = [segmentation]  # one polygon, as bare numbers or x, y pairs
+    polygons = []
+    for part in segmentation:
+        numbers = np.array(part, float).ravel()
+        if not (np.abs(numbers) <= 10 * max(frame)).all():
+            raise ValueError("a coordinate is missing, or far outside the picture")
+        if len(numbers) >= 6:  # pycocotools would take four numbers for a box
+            polygons.append(numbers[: len(numbers) // 2 * 2].tolist())
+    if not polygons or frame[0] * frame[1] > MAX_PIXELS:
+        raise ValueError("no polygon that can be drawn")
+    return coco_mask.merge(coco_mask.frPyObjects(polygons, *frame))
+
+
+def paint_labels(items: Sequence[Annotation], frame: Frame) -> np.ndarray:
+    """An (H, W) label map in which annotation i is i + 1. Where masks overlap, the later one wins."""
+    labels = np.zeros(frame, np.int32)
+    for label, item in enumerate(items, 1):
+        rle = outline(item, frame)
+        if rle and tuple(rle["size"]) == frame:
+            x, y, width, height = coco_mask.toBbox(rle).astype(int)
+            window = np.s_[y : y + height, x : x + width]
+            labels[window][coco_mask.decode(rle)[window] > 0] = label
+    return labels
+
+
+def corners(bboxes: Sequence[Sequence[float]]) -> np.ndarray:
+    """(N, 4) x0, y0, x1, y1 from COCO's x, y, width, height."""
+    boxes = np.reshape(bboxes, (-1, 4))
+    return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
+
+
+def box_of(item: Annotation, frame: Frame) -> list[float] | None:
+    """x0, y0, x1, y1 in pixels: the annotation's own box, or else that of its mask."""
+    if box := _stated_box(item):
+        return box
+    if rle := outline(item, frame):
+        x, y, width, height = coco_mask.toBbox(rle).tolist()
+        return [x, y, x + width, y + height]
+    return None
+
+
+def _stated_box(item: Annotation) -> list[float] | None:
+    numbers = [value for value in item.bbox or () if value is not None and math.isfinite(value)]
+    if len(numbers) != 4 or not any(numbers):
+        return None
+    x, y, width, height = numbers  # a box dragged up or left has a negative side
+    return [min(x, x + width), min(y, y + height), max(x, x + width), max(y, y + height)]
 
 
 def annotation(
@@ -120,14 +300,17 @@ def annotation(
     }
 
 
-def encode_labels_as_rle(labels: np.ndarray, count: int) -> list[dict[str, Any]]:
-    """The RLE of each of the objects 1..count, from one pass over a label map."""
-    size, columns = list(labels.shape), cv2.transpose(labels.astype(np.int32, copy=False)).ravel()
-    edges = np.concatenate([[0], np.flatnonzero(columns[1:] != columns[:-1]) + 1, [labels.size]])
-    owners = columns[edges[:-1]]
-    runs = np.column_stack([edges[:-1], edges[1:]])[np.argsort(owners, kind="stable")]
+def encode_labels_as_rle(labels: np.ndarray, count: int) -> list[Rle]:
+    """The RLE of each of the objects 1..count, from one pass over an (H, W) label map."""
+    size = list(labels.shape)
+    by_column = cv2.transpose(labels.astype(np.int32, copy=False)).ravel()
+    changes = np.flatnonzero(by_column[1:] != by_column[:-1]) + 1
+    starts, stops = np.append(0, changes), np.append(changes, labels.size)
+    owners = by_column[starts]
+    runs = np.column_stack([starts, stops])[np.argsort(owners, kind="stable")]
+    runs_by_label = np.split(runs, np.bincount(owners, minlength=count + 1).cumsum())
     plain = []
-    for own in np.split(runs, np.bincount(owners, minlength=count + 1).cumsum())[1 : count + 1]:
+    for own in runs_by_label[1 : count + 1]:
         lengths = np.diff(np.concatenate([[0], own.ravel(), [labels.size]])).tolist()
         plain.append({"size": size, "counts": lengths if lengths[-1] else lengths[:-1]})
     packed = coco_mask.frPyObjects(plain, *size) if plain else []

@@ -17,7 +17,7 @@ from synthgen.common.files import atomic, cache_folder, sha256
 from synthgen.common.reading import image_files, read_pixels
 from synthgen.sources.settings import Cutouts
 
-_VERSION = 1
+_VERSION = 2
 _USER_LICENSE = "supplied by the user"
 _OPEN_TERMS = ("/licenses/by/", "/licenses/by-sa/", "/publicdomain/", "flickr.com/commons", "usa.gov", "CC0-1.0")
 
@@ -120,15 +120,15 @@ class _Scan:
         seen: set[str] = set()
         for file in files:
             content = coco.read_coco(file)
-            licenses = {str(item.id): item.url or item.name for item in content.licenses or ()}
-            categories = {str(item.id): item.name for item in content.categories}
+            licenses = {str(item.id): item.url or str(item.name or "") for item in content.licenses or ()}
+            categories = content.category_names()
             listed = set(self.settings.images)
             photos: dict[str, Record | None] = {}
             for image, path in coco.located_images(file, content):
                 terms = licenses.get(str(image.license)) or "not stated"
                 allowed = (self.settings.licenses == "any" or is_open(terms)) and (not listed or path.name in listed)
                 photo = Record(str(path.resolve()), image.flickr_url or path.name, path.name, terms)
-                photo.frame = image.height, image.width
+                photo.frame = coco.frame_of(image, path)
                 fresh = allowed and photo.path not in seen
                 photos[str(image.id)] = photo if fresh else None
                 if fresh:
@@ -144,7 +144,7 @@ class _Scan:
                     self.skipped[result] += 1
                     continue
                 result.name = f"{Path(owner.source).stem}-{annotation.id or number}"
-                result.category = categories.get(str(annotation.category_id)) or str(annotation.category_id)
+                result.category = categories[str(annotation.category_id)]
                 yield result
 
     def _segment(self, annotation: coco.Annotation, photo: Record) -> Record | str:
@@ -153,13 +153,10 @@ class _Scan:
             return "crowd"
         if annotation.area and annotation.area < self.settings.min_area / 2:
             return "tiny"
-        try:
-            rle = coco.to_rle(msgspec.json.decode(annotation.segmentation), *photo.frame)
-            area = int(coco_mask.area(rle)) if rle else 0
-        except (TypeError, ValueError, KeyError):
+        rle = coco.outline(annotation, photo.frame)
+        if rle is None:
             return "no usable outline"
-        if not rle or not area:
-            return "no usable outline"
+        area = int(coco_mask.area(rle))
         if area < self.settings.min_area:
             return "tiny"
         x, y, width, height = coco_mask.toBbox(rle).tolist()

@@ -4,19 +4,18 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
 from pycocotools import mask as coco_mask
 
+from synthgen.common.coco import read_annotated
 from synthgen.common.drawing import shrink_to
-from synthgen.common.errors import InputError
-from synthgen.common.reading import read_pixels, read_rgb
+from synthgen.common.reading import read_pixels
 from synthgen.sources.catalog import Record
 
 
 def load_cutout(record: Record, longest: int) -> np.ndarray:
     """(H, W, 4) uint8, cropped to the object, its colours carried on outwards under the transparent part."""
     if record.rle:
-        rgb = _annotated_pixels(Path(record.path), record.frame)
+        rgb = read_annotated(Path(record.path), record.frame)
         rle = {"size": list(record.frame), "counts": record.rle}
         x, y, width, height = (int(value) for value in coco_mask.toBbox(rle))
         window = np.s_[y : y + height, x : x + width]
@@ -39,14 +38,3 @@ def load_cutout(record: Record, longest: int) -> np.ndarray:
     clean = packed[trusted > 0].take(nearest - 1).view(np.uint8).reshape(rgba.shape)
     clean[..., 3] = cv2.GaussianBlur(alpha, (3, 3), 0.7, borderType=cv2.BORDER_CONSTANT) if record.rle else alpha
     return shrink_to(clean, longest)
-
-
-def _annotated_pixels(path: Path, frame: tuple[int, int]) -> np.ndarray:
-    """The picture in the orientation that its annotations' size describes: as displayed, or else as stored."""
-    rgb = read_rgb(path)
-    if rgb.shape[:2] != frame:
-        with Image.open(path) as stored:
-            rgb = np.asarray(stored.convert("RGB"))
-    if rgb.shape[:2] != frame:
-        raise InputError(f"{path}: is {rgb.shape[1]}x{rgb.shape[0]} but its annotations say {frame[1]}x{frame[0]}")
-    return rgb

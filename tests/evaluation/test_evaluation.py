@@ -15,9 +15,9 @@ def test_count_errors():
 
 def test_boxes_take_one_point_each_and_a_huge_box_none():
     boxes, points = np.array([[0, 0, 10, 10], [0, 0, 4, 4], [0, 0, 99, 99]]), np.array([[2, 2], [8, 8], [50, 50]])
-    assert metrics.boxes_on_points(boxes, points) == 3
-    assert metrics.boxes_on_points(boxes, points, largest_area=900) == 2
-    assert metrics.boxes_on_points(boxes, points[:1]) == 1
+    assert np.array_equal(metrics.match_points(boxes, points), [[0, 1, 2], [1, 0, 2]])
+    assert np.array_equal(metrics.match_points(boxes, points, largest_area=900), [[0, 1], [1, 0]])
+    assert np.array_equal(metrics.match_points(boxes, points[:1]), [[0], [1]])
     assert metrics.f1(2, 3, 5) == 0.5
 
 

@@ -1,9 +1,10 @@
 """Labelled images from each supported data set, in its native layout."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,23 +27,38 @@ EXEMPLARS = 3  # boxes of each kind, where the data set leaves the choice to us
 
 
 @dataclass(frozen=True)
-class Kind:
+class TrueObjects:
+    """The labelled objects of one kind in one image. Places are in pixels, and NaN where a label has lost its own."""
+
     count: int
     points: np.ndarray | None = None  # (count, 2) x, y
-    exemplars: list[list[float]] = field(default_factory=list)
+    exemplars: list[list[float]] = field(default_factory=list)  # x0, y0, x1, y1
+    boxes: np.ndarray | None = None  # (count, 4) x0, y0, x1, y1
+    masks: Callable[[], np.ndarray] | None = None  # gives an (H, W) label map, in which object i is i + 1
 
 
 @dataclass(frozen=True)
 class Example:
+    """One labelled image."""
+
     name: str
-    load: Callable[[], np.ndarray]
-    kinds: dict[str, Kind]
-    sample: Callable[[], Sample] | None = None  # synthetic images also have masks and groups
+    load: Callable[[], np.ndarray]  # gives (H, W, 3) uint8
+    kinds: dict[str, TrueObjects]
+    sample: Callable[[], Sample] | None = None  # of a synthetic image, which also labels what does not repeat
+    subset: str = ""  # its data set, in a folder of several
 
     @property
     def total(self) -> int:
         """The true number of objects, of all kinds together."""
         return sum(kind.count for kind in self.kinds.values())
+
+    @property
+    def points(self) -> np.ndarray:
+        """(N, 2) x, y of the objects of all kinds whose places are known."""
+        points = np.vstack(
+            [np.zeros((0, 2)), *(kind.points for kind in self.kinds.values() if kind.points is not None)]
+        )
+        return points[np.isfinite(points).all(1)]
 
     @property
     def truth(self) -> Sample | None:
@@ -52,12 +68,12 @@ class Example:
         return {name: kind.exemplars for name, kind in self.kinds.items() if kind.exemplars}
 
 
-def _dots(path: Path) -> Kind:
+def _dots(path: Path) -> TrueObjects:
     rows, columns = np.nonzero(read_pixels(path)[..., :3].any(2))
-    return Kind(len(rows), np.column_stack([columns, rows]) + 0.5)
+    return TrueObjects(len(rows), np.column_stack([columns, rows]) + 0.5)
 
 
-def _file(path: Path, kinds: dict[str, Kind]) -> Example:
+def _file(path: Path, kinds: dict[str, TrueObjects]) -> Example:
     return Example(path.name, lambda: read_rgb(path), kinds)
 
 
@@ -95,7 +111,7 @@ def fsc147(root: Path, split: str | None = None) -> Iterator[Example]:
             raise InputError(f"{root / 'annotation_FSC147_384.json'}: has no labels for {name}")
         points, corners = labels[name].points, labels[name].box_examples_coordinates[:EXEMPLARS]
         boxes = [[*np.min(box, 0).tolist(), *np.max(box, 0).tolist()] for box in corners]
-        kind = Kind(len(points), np.reshape(points, (-1, 2)), boxes)
+        kind = TrueObjects(len(points), np.reshape(points, (-1, 2)), boxes)
         yield _file(root / "images_384_VarV2" / name, {classes.get(name, "objects"): kind})
 
 
@@ -117,40 +133,81 @@ def _side_by_side(left: Example, right: Example) -> Example:
     canvas.paste(Image.fromarray(second), (first.shape[1], 0))
     shift = np.array([first.shape[1], 0])
     moved = {
-        name: Kind(kind.count, kind.points + shift, (kind.exemplars + np.tile(shift, 2)).tolist())
+        name: TrueObjects(kind.count, kind.points + shift, (kind.exemplars + np.tile(shift, 2)).tolist())
         for name, kind in right.kinds.items()
     }
     return Example(f"{left.name}+{right.name}", lambda: np.array(canvas), left.kinds | moved)
 
 
-def _from_boxes(boxes: np.ndarray, preference: np.ndarray) -> Kind:
-    corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
-    usable = [index for index in np.argsort(preference, kind="stable") if boxes[index, 2:].min() >= 2]
-    return Kind(len(boxes), boxes[:, :2] + boxes[:, 2:] / 2, corners[usable[:EXEMPLARS]].tolist())
+def _from_boxes(boxes: np.ndarray, preference: np.ndarray) -> TrueObjects:
+    """From (N, 4) x0, y0, x1, y1 boxes. Those lowest in `preference` become the exemplars."""
+    sides = boxes[:, 2:] - boxes[:, :2]
+    usable = [index for index in np.argsort(preference, kind="stable") if sides[index].min() >= 2]
+    return TrueObjects(len(boxes), boxes[:, :2] + sides / 2, boxes[usable[:EXEMPLARS]].tolist(), boxes)
 
 
-def coco_boxes(root: Path, split: str | None = None) -> Iterator[Example]:
-    """Each category of an image is a kind; its first boxes are the exemplars."""
+def coco_sets(root: Path, split: str | None = None) -> Iterator[Example]:
+    """A COCO data set, or a folder of them."""
+    if folders := coco.subsets(root):
+        for folder in folders:
+            for example in _coco_set(folder, split):
+                yield replace(example, name=f"{folder.name}/{example.name}", subset=folder.name)
+    else:
+        yield from _coco_set(root, split)
+
+
+def _coco_set(root: Path, split: str | None) -> Iterator[Example]:
+    """Each category of an image is a kind, and its first boxes are the exemplars.
+
+    An image record with `exemplars` of its own is judged on only the kinds that they name.
+    """
     for file in coco.annotation_files(root):
         if split and split not in f"{file.parent.name}/{file.name}":
             continue
         content = coco.read_coco(file)
-        names = {str(category.id): category.name for category in content.categories}
-        boxes: dict[str, dict[str, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
+        names = content.category_names()
+        by_image: dict[str, dict[str, list[coco.Annotation]]] = defaultdict(dict)
         for item in content.annotations:
-            if not item.iscrowd and len(item.bbox) == 4:
-                boxes[str(item.image_id)][names.get(str(item.category_id)) or str(item.category_id)].append(item.bbox)
+            if not item.iscrowd:
+                by_image[str(item.image_id)].setdefault(names[str(item.category_id)], []).append(item)
         for image, path in coco.located_images(file, content):
-            kinds = boxes[str(image.id)].items()
-            yield _file(path, {name: _from_boxes(np.array(rows), np.arange(len(rows))) for name, rows in kinds})
+            frame = coco.frame_of(image, path)
+            kinds = {name: _coco_kind(items, frame) for name, items in by_image[str(image.id)].items()}
+            if image.exemplars:
+                if unknown := image.exemplars.keys() - names.values():
+                    raise InputError(f"{file}: {image.file_name} has exemplars of {min(unknown)!r}, not a category")
+                kinds = {
+                    name: replace(kinds.get(name) or _coco_kind([], frame), exemplars=[list(box) for box in boxes])
+                    for name, boxes in image.exemplars.items()
+                }
+            yield Example(path.name, partial(coco.read_annotated, path, frame), kinds)
+
+
+def _coco_kind(items: list[coco.Annotation], frame: coco.Frame) -> TrueObjects:
+    boxes = np.reshape([coco.box_of(item, frame) or [np.nan] * 4 for item in items], (-1, 4))
+    kind = _from_boxes(boxes, np.arange(len(boxes)))
+    all_outlined = items and all(item.has_outline for item in items)
+    return replace(kind, masks=partial(coco.paint_labels, items, frame)) if all_outlined else kind
 
 
 def _synthetic(samples: Dataset | Generator, index: int, objects: dict[str, list[Any]]) -> Example:
-    boxes, groups, visibility = (np.array(objects[key]) for key in ("bbox", "group", "visibility"))
-    members = {f"group {group}": groups == group for group in np.unique(groups) if (groups == group).sum() > 1}
-    kinds = {key: _from_boxes(boxes[which], -visibility[which]) for key, which in members.items()}
+    """Each group of two or more objects is a kind, and its most visible members are the exemplars."""
+    boxes = coco.corners(objects["bbox"])
+    groups, visibility = np.array(objects["group"]), np.array(objects["visibility"])
     sample = partial(_sample, samples, index)
+    kinds = {}
+    for group in np.unique(groups):
+        members = np.flatnonzero(groups == group)
+        if len(members) > 1:
+            kind = _from_boxes(boxes[members], -visibility[members])
+            kinds[f"group {group}"] = replace(kind, masks=partial(_member_labels, sample, members))
     return Example(sample_key(samples.split, index), lambda: sample().image, kinds, sample)
+
+
+def _member_labels(sample: Callable[[], Sample], members: np.ndarray) -> np.ndarray:
+    new_labels = np.zeros(len(sample()) + 1, np.int32)
+    new_labels[members + 1] = np.arange(1, len(members) + 1)
+    return new_labels[sample().labels]
 
 
 @lru_cache(1)
@@ -171,7 +228,7 @@ def coins() -> Iterator[Example]:
     """scikit-image's photo of Greek coins from Pompeii, in four rows of six."""
     from skimage import data
 
-    yield Example("coins", lambda: np.repeat(data.coins()[..., None], 3, 2), {"coins": Kind(24)})
+    yield Example("coins", lambda: np.repeat(data.coins()[..., None], 3, 2), {"coins": TrueObjects(24)})
 
 
 READERS = {
@@ -180,7 +237,7 @@ READERS = {
     "single-image": dot_maps,
     "fsc147": fsc147,
     "fsc147-pairs": fsc147_pairs,
-    "coco": coco_boxes,
+    "coco": coco_sets,
     "synthgen": shards,
 }
 
@@ -188,7 +245,7 @@ READERS = {
 def read(
     name: str, root: Path, split: str | None = None, names: Path | None = None, limit: int | None = None
 ) -> list[Example]:
-    """A data set's examples: those listed in the file `names`, and of them `limit`, evenly spaced."""
+    """A data set's examples: those listed in the file `names`, and of them `limit` from each subset."""
     if name not in READERS:
         raise InputError(f"{name}: not a data set layout; choose from {', '.join(READERS)}")
     found = list(READERS[name](root, split))
@@ -200,5 +257,10 @@ def read(
         found = [example for example in found if example.name in listed]
     if not found:
         raise InputError(f"{root}: holds no labelled {name} images" + f" of split {split}" * bool(split))
-    limit = min(limit or len(found), len(found))
-    return [found[index * len(found) // limit] for index in range(limit)]
+    subsets = itertools.groupby(found, key=lambda example: example.subset)
+    return [example for _, members in subsets for example in _evenly_spaced(list(members), limit)]
+
+
+def _evenly_spaced(examples: list[Example], limit: int | None) -> list[Example]:
+    count = min(limit or len(examples), len(examples))
+    return [examples[index * len(examples) // count] for index in range(count)]

@@ -16,7 +16,8 @@ from training.scene.scene import Scene
 
 _LONGER_SIDE = 256
 _EXEMPLAR_SIDE = 64  # SSIM and LPIPS need more pixels than a small box has
-_CANDIDATES = 6
+_CANDIDATES = 6  # elements nearest to a box that are tried for it; each costs a rendering
+Measure = Callable[[np.ndarray, np.ndarray], float]
 
 
 def evaluate_fits(
@@ -47,35 +48,47 @@ def summarize_fits(rows: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def judge_fit(example: Example, scene: Scene, lpips: bool) -> dict[str, Any]:
+    """One image's figures. Likeness is measured with the longer side at `_LONGER_SIDE` pixels, as in the paper."""
     zoom = _LONGER_SIDE / max(scene.photo.shape[:2])
-    size = [max(round(side * zoom), 16) for side in scene.photo.shape[1::-1]]
-    photo, picture = resize(scene.photo, *size), resize(scene.render(), *size)
-    measures = {"psnr": likeness.psnr, "ssim": likeness.ssim} | ({"lpips": likeness.lpips} if lpips else {})
+    height, width = (max(round(side * zoom), 16) for side in scene.photo.shape[:2])
+    photo, rendering = resize(scene.photo, width, height), resize(scene.render(), width, height)
+    measures: dict[str, Measure] = {"psnr": likeness.psnr, "ssim": likeness.ssim}
+    if lpips:
+        measures["lpips"] = likeness.lpips
     row: dict[str, Any] = {"true": example.total, "predicted": len(scene)}
-    row |= {f"image_{name}": measure(photo, picture) for name, measure in measures.items()}
+    row |= {f"image_{name}": measure(photo, rendering) for name, measure in measures.items()}
     row["flat_psnr"] = likeness.psnr(photo, np.broadcast_to(photo.mean((0, 1)), photo.shape))
-
-    pairs, areas = [], []
-    for box in (box for kind in example.kinds.values() for box in kind.exemplars):
-        left, top, right, bottom = (
-            np.rint(np.multiply(box, zoom)).astype(int).clip(0, np.subtract(size * 2, [1, 1, 0, 0]))
-        )
-        window = np.s_[top : max(bottom, top + 1), left : max(right, left + 1)]
-        single = element_in(scene, box)
-        pairs.append((photo[window], resize(single.render(), *size)[window]))
-        areas.append(single.labels.sum() / ((box[2] - box[0]) * (box[3] - box[1])))
-        row["exemplar_area"] = float(max(areas))
-    for name, measure in measures.items() if pairs else ():
-        sized = pairs if name == "psnr" else [[resize(part, *[_EXEMPLAR_SIDE] * 2) for part in pair] for pair in pairs]
-        row[f"exemplar_{name}"] = float(np.mean([measure(*pair) for pair in sized]))
-
-    if points := [kind.points for kind in example.kinds.values() if kind.points is not None]:
-        x, y = np.vstack(points).astype(int).clip(0, np.subtract(scene.labels.shape[::-1], 1)).T
+    if boxes := [box for kind in example.kinds.values() for box in kind.exemplars]:
+        row |= _judge_exemplars(scene, boxes, photo, zoom, measures)
+    if any(kind.points is not None for kind in example.kinds.values()):
+        last_pixel = np.array(scene.labels.shape[::-1]) - 1
+        x, y = example.points.astype(int).clip(0, last_pixel).T
         row["matched"] = len(set(scene.labels[y, x].tolist()) - {0})
     if example.truth is not None and len(example.truth):
         overlaps = metrics.mask_iou(example.truth.labels, scene.labels, len(example.truth), len(scene))
         row["mask_iou"] = float(overlaps.max(1, initial=0).mean())
     return row
+
+
+def _judge_exemplars(
+    scene: Scene, boxes: list[list[float]], photo: np.ndarray, zoom: float, measures: dict[str, Measure]
+) -> dict[str, float]:
+    """How well one element alone explains each exemplar's box in `photo`, the scene's photo at `zoom`."""
+    height, width = photo.shape[:2]
+    crops, areas = [], []
+    for x0, y0, x1, y1 in boxes:
+        zoomed = np.rint(np.multiply([x0, y0, x1, y1], zoom)).astype(int)
+        left, top, right, bottom = zoomed.clip(0, [width - 1, height - 1, width, height])
+        window = np.s_[top : max(bottom, top + 1), left : max(right, left + 1)]
+        single = element_in(scene, [x0, y0, x1, y1])
+        crops.append((photo[window], resize(single.render(), width, height)[window]))
+        areas.append(single.labels.sum() / ((x1 - x0) * (y1 - y0)))
+    enlarged = [tuple(resize(crop, _EXEMPLAR_SIDE, _EXEMPLAR_SIDE) for crop in pair) for pair in crops]
+    figures = {"exemplar_area": float(max(areas))}
+    for name, measure in measures.items():
+        pairs = crops if name == "psnr" else enlarged
+        figures[f"exemplar_{name}"] = float(np.mean([measure(*pair) for pair in pairs]))
+    return figures
 
 
 def element_in(scene: Scene, box: list[float]) -> Scene:
