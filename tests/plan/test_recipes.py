@@ -1,3 +1,4 @@
+import re
 import tomllib
 from pathlib import Path
 
@@ -59,16 +60,34 @@ def test_split_seed_and_index_each_change_the_scene():
     assert len(set(prints)) == 4 and prints[0] == prints[-1]
 
 
+def sections_of(settings):
+    return {field.name: field.type for field in structs.fields(settings)}
+
+
+def keys_explained(text):
+    """The names in the first column of a table, or, where there is no table, in the prose."""
+    first_cells = re.findall(r"^\|([^|]*)\|", text, re.MULTILINE)
+    return re.findall(r"`([^`]+)`", " ".join(first_cells) or text)
+
+
 @pytest.mark.parametrize(
     ("page", "sections"),
     [
-        ("recipes.md", [Recipe, Cutouts, *(field.type for field in structs.fields(Style))]),
-        ("train.md", [Schedule, *(field.type for field in structs.fields(Config))]),
+        ("recipes.md", {"Top level": Recipe, "cutouts": Cutouts, **sections_of(Style)}),
+        ("train.md", {"schedule": Schedule, **sections_of(Config)}),
     ],
 )
 def test_every_setting_is_documented(page, sections):
-    text = (ROOT / "docs" / page).read_text()
-    assert [name for section in sections for name in section.__struct_fields__ if f"{name}`" not in text] == []
+    """By its exact name, in the part of the page that is about its own section."""
+    parts = re.split(r"^#+ `?(.*?)`?$", (ROOT / "docs" / page).read_text(), flags=re.MULTILINE)
+    text_under = dict(zip(parts[1::2], parts[2::2], strict=True))
+    missing = [
+        f"{heading}: {name}"
+        for heading, section in sections.items()
+        for name in section.__struct_fields__
+        if name not in keys_explained(text_under[heading])
+    ]
+    assert missing == []
 
 
 def test_the_paper_preset_holds_the_published_numbers():
