@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from training.common.geometry import rotation
-from training.fitting.patches import cut_owners, cut_patches, patch_coordinates
+from training.fitting.patches import as_floats, cut_owners, cut_patches, patch_coordinates
 from training.networks.masks import Masks
 from training.scene.elements import Elements
 
@@ -64,9 +64,9 @@ def align(target: Tensor, labels: Tensor, masks: Masks, members: np.ndarray, sid
     `target` is (1, 3, H, W) in 0-1, and `masks` measures the (H, W) `labels`.
     """
     kind = _Kind(target, labels, torch.from_numpy(members + 1))
-    center = torch.tensor(masks.center[members], dtype=torch.float32)
-    covariance = torch.tensor(masks.covariance[members], dtype=torch.float32)
-    mean_color = torch.tensor(masks.color[members] / 255, dtype=torch.float32)
+    center = as_floats(masks.center[members])
+    covariance = as_floats(masks.covariance[members])
+    mean_color = as_floats(masks.color[members] / 255)
 
     # Seen through its own second moments, every mask is about round, and only a turn or a flip is left to find.
     frame = _REACH * _matrix_root(covariance)
@@ -126,10 +126,11 @@ def _first_knots(patches: _Patches, usual_color: Tensor) -> tuple[Tensor, Tensor
 def principal_rank(rows: Tensor) -> Tensor:
     """The (N,) rank, from 0 to 1, of each of (N, D) rows along the direction in which they differ most."""
     centred = rows - rows.mean(0)
-    direction = centred[centred.norm(dim=1).argmax()]
-    for _ in range(20):
-        direction = F.normalize(centred.T @ (centred @ direction), dim=0)
-    return ((centred @ direction).argsort().argsort() + 0.5) / len(rows)
+    along = centred @ torch.linalg.svd(centred, full_matrices=False).Vh[0]
+    # The direction's sign is arbitrary, so the most unusual row is put on the high side.
+    if along[centred.norm(dim=1).argmax()] < 0:
+        along = -along
+    return (along.argsort().argsort() + 0.5) / len(rows)
 
 
 def turn_candidates() -> tuple[Tensor, Tensor]:

@@ -5,14 +5,14 @@ import torch
 from torch import Tensor
 
 from training.counter.result import Count
-from training.fitting.patches import as_channels, cut_owners, cut_patches
+from training.fitting.patches import as_channels, as_floats, cut_owners, cut_patches
 from training.scene.elements import SIDE, Elements
 
 
 def fit_average(image: np.ndarray, found: Count) -> tuple[list[Tensor], Elements]:
     """As `fit_fast`. Each prototype has two equal knots."""
     target, labels = as_channels(image), torch.from_numpy(found.labels)
-    boxes = torch.tensor(found.boxes, dtype=torch.float32)
+    boxes = as_floats(found.boxes)
     centers = (boxes[:, :2] + boxes[:, 2:]) / 2
     frames = torch.diag_embed((boxes[:, 2:] - boxes[:, :2]).clamp(min=1) / 2)
     prototypes, parts = [], []

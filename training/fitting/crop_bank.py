@@ -12,7 +12,7 @@ from torch import Tensor
 from synthgen.common import draws
 from synthgen.common.drawing import resize
 from synthgen.common.draws import Rng
-from training.fitting.patches import as_channels
+from training.fitting.patches import as_channels, as_floats
 from training.networks.decoder import Decoder
 from training.networks.device import device
 
@@ -90,4 +90,4 @@ class CropBank:
         features = self.model.features(pixels.to(device()))
         for (key, crop), tokens in zip(crops.items(), features, strict=True):
             target = as_channels(resize(crop.pixels, side, side), device())[0]
-            self._encoded[key] = EncodedCrop(tokens, target, torch.tensor(crop.points, dtype=torch.float32), crop.box)
+            self._encoded[key] = EncodedCrop(tokens, target, as_floats(crop.points), crop.box)

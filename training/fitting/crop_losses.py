@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from training.config import CropsConfig
 from training.fitting.crop_bank import EncodedCrop
 from training.fitting.losses import PRESENCE_BONUS, exemplar_loss, location_loss, reconstruction_loss
+from training.fitting.patches import as_floats
 from training.networks.decoder import Decoder, Prediction
 from training.scene.elements import Elements
 from training.scene.renderer import Raster
@@ -66,13 +67,15 @@ def crop_losses(
 
     shown = [index for index, crop in enumerate(crops) if crop.box is not None]
     if config.exemplar_loss and shown:
-        boxes = torch.from_numpy(np.array([crops[index].box for index in shown], np.float32)).to(target.device)
+        boxes = as_floats(np.array([crops[index].box for index in shown])).to(target.device)
         best = _nearest_elements(predicted, shown, boxes)
         single = replace(elements[best], presence=boxes.new_ones(len(shown)))
         raster = Raster(single, side, side, torch.arange(len(shown)), len(shown))
         alone = raster.render(prototypes, single, background[shown], clip=clip)
         logits = predicted.logits.flatten()[best]
         losses["exemplar"] = _EXEMPLAR_WEIGHT * exemplar_loss(alone, target[shown], boxes * side, logits)
+    elif config.exemplar_loss:
+        losses["exemplar"] = target.new_zeros(())  # the training loop expects the same names from every batch
     return losses
 
 

@@ -1,13 +1,13 @@
 """`training.fit`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import torch
 
-from synthgen.common.errors import InputError
-from training.common.inputs import Exemplars, Picture, as_rgb, named_boxes
+from synthgen.common.errors import InputError, Keyword
+from training.common.inputs import Exemplars, Picture, Plane, as_rgb, named_boxes
 from training.config import CropsConfig
 from training.counter.counting import count
 from training.counter.grouping import DEFAULT_GRANULARITY
@@ -16,10 +16,12 @@ from training.fitting.average import fit_average
 from training.fitting.crops import fit_crops
 from training.fitting.fast import fit_fast
 from training.networks import checkpoints
+from training.networks.seeding import seeded
 from training.scene.elements import Elements
 from training.scene.scene import Scene, assemble
 
 Method = Literal["fast", "crops", "average"]
+_STAND_INS = 3  # detections that serve as exemplars where there are none; FSC-147 has as many
 
 
 def fit(
@@ -29,30 +31,45 @@ def fit(
     *,
     granularity: float = DEFAULT_GRANULARITY,
     channel: int | None = None,
+    z: Plane = None,
     weights: str | Path | None = None,
     crops: CropsConfig | None = None,
     progress: bool = False,
 ) -> Scene:
-    """Take a picture apart into prototypes and instances; an empty scene if nothing repeats. See docs/fit.md."""
-    if method not in ("fast", "crops", "average"):
-        raise InputError(f"method {method!r}: choose fast, crops or average")
-    pixels = as_rgb(image, channel)
+    """Take a picture apart into prototypes and instances; an empty scene if nothing repeats. See docs/fit.md.
+
+    `exemplars` are boxes, x0, y0, x1, y1 in pixels, or a dict of them by kind.
+    """
+    if method not in get_args(Method):
+        raise InputError(Keyword("method"), f" {method!r}: choose fast, crops or average")
+    pixels = as_rgb(image, channel, z)
     boxes = named_boxes(exemplars, pixels)
     if method == "crops" and len(boxes) > 1:
-        raise InputError("--method crops models one kind of object; give boxes of one kind, or use --method fast")
+        raise InputError(
+            Keyword("method"), " crops: models one kind of object; give boxes of one kind, or choose the method fast"
+        )
     config, points = crops or CropsConfig(), np.zeros((0, 2))
     # The paper's own setting, a scale from exemplars and no locations, owes nothing to a counter.
     if method != "crops" or config.location_loss or not boxes:
-        found = count(pixels, boxes, granularity=granularity, weights=weights_for(weights, "detector"))
+        with seeded():  # the first call builds the detector
+            found = count(pixels, boxes, granularity=granularity, weights=weights_for(weights, "detector"))
         if method != "crops" or not found.total:
             return fit_counted(found, method)
-        first = found.detections[found.detections.kinds == 0]
-        # With no exemplar, the surest detections of the most prominent group stand in.
-        boxes, points = boxes or {found.names[0]: np.array(first.boxes[:3])}, first.centers
+        stand_ins, points = _most_prominent(found)
+        boxes = boxes or stand_ins
     [(name, shown)] = boxes.items()
     with torch.enable_grad():
         prototype, elements = fit_crops(pixels, shown, points, config, weights_for(weights, "decoder"), progress)
     return assemble(pixels, [name], [prototype], elements)
+
+
+def _most_prominent(found: Count) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Of the first group that has objects: its surest boxes, under its name, and all its (N, 2) centres."""
+    objects = found.detections
+    first = objects.kinds.min()
+    members = np.flatnonzero(objects.kinds == first)
+    surest = members[np.argsort(-objects.scores[members], kind="stable")[:_STAND_INS]]
+    return {list(found.counts)[first]: objects.boxes[surest]}, objects.centers[members]
 
 
 @torch.enable_grad()
@@ -60,17 +77,20 @@ def fit_counted(found: Count, method: Method = "fast") -> Scene:
     """The scene of objects that are already counted."""
     if not found.total:
         return assemble(found.image, [], [], Elements.at(torch.zeros(0, 2), torch.zeros(0, 2, 2)))
-    prototypes, elements = (fit_average if method == "average" else fit_fast)(found.image, found)
+    fit_objects = fit_average if method == "average" else fit_fast
+    prototypes, elements = fit_objects(found.image, found)
     names = [name for name, number in found.counts.items() if number]
     return assemble(found.image, names, prototypes, elements, seen=found.labels > 0)
 
 
 def weights_for(weights: str | Path | None, kind: str) -> str | Path | None:
-    """`weights`, unless it holds only the other model: then this one is the shipped one."""
+    """`weights`, unless it holds only the other model: then None, for the shipped one of this `kind`."""
     if weights is None:
         return None
     other = "decoder" if kind == "detector" else "detector"
-    mine = checkpoints.locate(weights, kind)
+    path = checkpoints.locate(weights, kind)
     if Path(weights).is_dir():
-        return None if not mine.exists() and checkpoints.locate(weights, other).exists() else weights
-    return None if checkpoints.read_header(mine).get("kind") == other else weights
+        only_other = not path.exists() and checkpoints.locate(weights, other).exists()
+    else:
+        only_other = checkpoints.read_header(path).get("kind") == other
+    return None if only_other else weights

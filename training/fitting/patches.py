@@ -26,6 +26,11 @@ def as_channels(image: np.ndarray, device: torch.device | None = None) -> Tensor
     return torch.as_tensor(image, device=device).permute(2, 0, 1)[None] / 255
 
 
+def as_floats(values: np.ndarray) -> Tensor:
+    """A float32 copy. No tensor of a fit is ever float64, which MPS lacks."""
+    return torch.from_numpy(values.astype(np.float32))
+
+
 def patch_coordinates(side: int) -> Tensor:
     """(side,) centres of a patch's pixels, between -1 and 1."""
     return (torch.arange(side) * 2 + 1) / side - 1

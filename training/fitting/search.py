@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from training.common.geometry import rotation
 from training.fitting.alignment import turn_candidates
-from training.fitting.patches import cut_owners, cut_patches
+from training.fitting.patches import as_floats, cut_owners, cut_patches
 from training.fitting.selection import GAIN_DIVISOR, select
 from training.scene.elements import Elements, usual_frame
 from training.scene.renderer import Raster
@@ -169,7 +169,7 @@ def _matches(
     error_around = _correlate((residual**2).sum(2), np.ones((side, side), np.float32)) / GAIN_DIVISOR
     pays = (best > max(least_gain, 1e-3)) & (best > _LEAST_OF_SURROUNDINGS * error_around)
     rows, columns = np.nonzero(is_peak & pays)
-    center = torch.tensor(np.column_stack([columns, rows]) + 0.5, dtype=torch.float32)
+    center = as_floats(np.column_stack([columns, rows]) + 0.5)
     return center, torch.linalg.inv(frames)[np.argmax(gains, 0)[rows, columns]]
 
 

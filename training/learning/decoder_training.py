@@ -16,17 +16,22 @@ from training.learning import loop
 from training.learning.loop import Batch, Losses
 from training.networks.decoder import Decoder
 from training.networks.device import device
+from training.networks.seeding import seeded
 
-_MOST_IMAGES = 50_000
+_MOST_IMAGES = 50_000  # of a dataset, whose records are all read at the start: variety against waiting
+_MOST_SPAN = 1.2  # of the image's side; a larger crop would be mostly filling
+# Shares of an object that must show. Lower ones give more labels, for objects that are harder to make out.
+_VISIBLE_POINT, _VISIBLE_EXEMPLAR = 0.25, 0.8
 _SUPERVISED = CropsConfig(exemplar_loss=True, location_loss=True)
 
 
 def pretrain_decoder(
     config: DecoderConfig, datasets: list[Dataset], folder: Path, start: Path | None = None
 ) -> dict[str, Any]:
-    """Train from scratch, or from the weights `start`, into folder/decoder.safetensors."""
-    torch.manual_seed(config.schedule.seed)
-    model, crops = Decoder(config).to(device()), _Crops(config, datasets)
+    """Train from scratch, or from the weights `start`, into folder/decoder.safetensors. Returns that file's header."""
+    with seeded(config.schedule.seed):
+        model = Decoder(config).to(device())
+    crops = _Crops(config, datasets)
     bank = CropBank(model, crops.make, config.bank)
 
     def losses(model: Decoder, batch: Batch) -> Losses:
@@ -37,36 +42,42 @@ def pretrain_decoder(
 
 
 class _Crops:
-    """Even keys are crops with a uniform background, odd keys crops with any other."""
+    """Numbered crops. Even keys have a uniform background, odd keys any other, as far as the data has both."""
 
     def __init__(self, config: DecoderConfig, datasets: list[Dataset]) -> None:
         self.config = config
-        pools: tuple[list[tuple[Dataset, int]], ...] = ([], [])
+        uniform: list[tuple[Dataset, int]] = []
+        other: list[tuple[Dataset, int]] = []
         for dataset in datasets:
             for index in range(min(len(dataset), 2 * config.bank, _MOST_IMAGES)):
                 record = dataset.record(index)
                 if record["objects"]["bbox"]:
-                    pools[record["background"]["kind"] != "flat"].append((dataset, index))
-        if not any(pools):
+                    pool = uniform if record["background"]["kind"] == "flat" else other
+                    pool.append((dataset, index))
+        if not uniform and not other:
             raise InputError(f"{datasets[0].folder}: holds no sample with objects")
-        self.pools = pools[0] or pools[1], pools[1] or pools[0]
+        self._uniform, self._other = uniform or other, other or uniform
 
     def keys(self, positions: range) -> Batch:
+        """Even keys for the first `uniform_share` of the run, and then as many odd ones."""
         config, schedule = self.config, self.config.schedule
         mixed = positions.start >= config.uniform_share * schedule.steps * schedule.batch
-        rngs = (draws.stream("decoder", schedule.seed, position) for position in positions)
-        return {
-            "keys": [2 * draws.integer(rng, (0, config.bank // 2)) + (mixed and rng.random() < 0.5) for rng in rngs]
-        }
+        keys = []
+        for position in positions:
+            rng = draws.stream("decoder", schedule.seed, position)
+            even = 2 * draws.integer(rng, (0, config.bank // 2))
+            keys.append(even + 1 if mixed and rng.random() < 0.5 else even)
+        return {"keys": keys}
 
     def make(self, key: int) -> Crop:
-        rng, pool = draws.stream("decoder crop", self.config.schedule.seed, key), self.pools[key % 2]
+        rng = draws.stream("decoder crop", self.config.schedule.seed, key)
+        pool = self._other if key % 2 else self._uniform
         dataset, index = pool[key // 2 % len(pool)]
         sample = dataset[index]
-        boxes, visibility = np.array(sample.objects["amodal_bbox"], float), np.array(sample.objects["visibility"])
-        span = np.median(boxes[:, 2:].min(1)) / draws.uniform(rng, CropsConfig().object_share)
-        span = min(span, 1.2 * len(sample.image))
-        points, corners = np.array(sample.objects["center"]), np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
-        return random_crop(
-            rng, sample.image, span, self.config.input_size, points[visibility > 0.25], corners[visibility > 0.8]
-        )
+        corners, sides = np.hsplit(np.array(sample.objects["amodal_bbox"], float), 2)
+        visibility = np.array(sample.objects["visibility"])
+        points = np.array(sample.objects["center"])[visibility > _VISIBLE_POINT]
+        boxes = np.hstack([corners, corners + sides])[visibility > _VISIBLE_EXEMPLAR]
+        span = np.median(sides.min(1)) / draws.uniform(rng, _SUPERVISED.object_share)
+        span = min(span, _MOST_SPAN * len(sample.image))
+        return random_crop(rng, sample.image, span, self.config.input_size, points, boxes)

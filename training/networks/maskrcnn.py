@@ -19,25 +19,32 @@ from training.networks.backbones import normalize, pretrained
 from training.networks.detector import EMBEDDING
 
 _PIXELS_PER_ROI = 512  # while training; a 512 px image then gets Mask R-CNN's usual 512
-_ANCHORS = (16, 28), (32, 48), (64, 96), (128, 192), (256, 384)
-MOST_OVERLAP = 0.4
-Maps = dict[str, Tensor]
+_FEWEST_ROIS = 16
+_ANCHORS = (16, 28), (32, 48), (64, 96), (128, 192), (256, 384)  # pixels, on each level of the pyramid
+_ASPECTS = 0.5, 1, 2
+_PROPOSED_OVERLAP = 0.5  # the IoU from which Mask R-CNN takes a proposal to be of an object
+MOST_OVERLAP = 0.4  # IoU in non-maximum suppression: higher keeps objects that overlap, lower drops more duplicates
+Maps = dict[str, Tensor]  # (B, 256, h, w) for each level of the pyramid
 
 
 class MaskRcnn(nn.Module):
-    """With `stock_classes`, it is laid out as torchvision's own checkpoints are, and has no similarity head."""
+    """With `stock_classes`, it is laid out as torchvision's own checkpoints are, and has no similarity head.
+
+    Pictures are (B, H, W, 3) uint8. Boxes are x0, y0, x1, y1 in pixels, in a list with one (N, 4) tensor a picture.
+    """
 
     def __init__(self, config: DetectorConfig, stock_classes: int | None = None) -> None:
         super().__init__()
-        self.config, rois = config, max(config.crop**2 // _PIXELS_PER_ROI, 16)
+        self.config = config
+        rois = max(config.crop**2 // _PIXELS_PER_ROI, _FEWEST_ROIS)
         self.rcnn = MaskRCNN(
             resnet_fpn_backbone(backbone_name="resnet50", weights=None),
             num_classes=stock_classes or 2,
-            rpn_anchor_generator=None if stock_classes else AnchorGenerator(_ANCHORS, ((0.5, 1, 2),) * len(_ANCHORS)),
+            rpn_anchor_generator=None if stock_classes else AnchorGenerator(_ANCHORS, (_ASPECTS,) * len(_ANCHORS)),
             rpn_pre_nms_top_n_train=4 * rois,
             rpn_post_nms_top_n_train=4 * rois,
             box_batch_size_per_image=rois,
-            box_detections_per_img=10**9,
+            box_detections_per_img=10**9,  # torchvision's 100 would cap the count
             box_nms_thresh=MOST_OVERLAP,
         )
         width = self.rcnn.roi_heads.box_head.fc7.out_features
@@ -49,18 +56,23 @@ class MaskRcnn(nn.Module):
         body, pyramid = self.rcnn.backbone.body, self.rcnn.backbone.fpn
         body.load_state_dict(pretrained("resnet50.a1_in1k", num_classes=0).state_dict())
         with torch.no_grad():
-            for maps, block in zip(body(normalize(images[:4])).values(), pyramid.inner_blocks, strict=True):
-                block[0].weight /= 2 * maps.square().mean().sqrt()
+            stages = body(normalize(images[:4])).values()
+            for maps, (convolution,) in zip(stages, pyramid.inner_blocks, strict=True):
+                convolution.weight /= 2 * maps.square().mean().sqrt()
 
     def maps(self, images: Tensor) -> tuple[ImageList, Maps]:
+        """The pictures as torchvision's heads take them, and their feature pyramid."""
         pixels = normalize(images)
-        return ImageList(pixels, [(pixels.shape[2], pixels.shape[3])] * len(pixels)), self.rcnn.backbone(pixels)
+        count, _, height, width = pixels.shape
+        return ImageList(pixels, [(height, width)] * count), self.rcnn.backbone(pixels)
 
     def roi_features(self, images: ImageList, maps: Maps, boxes: list[Tensor]) -> Tensor:
+        """(all boxes, 1024) from the box head."""
         heads = self.rcnn.roi_heads
         return heads.box_head(heads.box_roi_pool(maps, boxes, images.image_sizes))
 
     def embed(self, images: ImageList, maps: Maps, boxes: list[Tensor], descriptor: Descriptor) -> Tensor:
+        """A row of unit length for each box: from the similarity head, or else the features that it reads."""
         features = self.roi_features(images, maps, boxes)
         if descriptor == "similarity":
             assert self.similarity
@@ -74,9 +86,11 @@ class MaskRcnn(nn.Module):
         for proposed, boxes in zip(proposals, true, strict=True):
             overlap, best = box_iou(boxes, proposed.float()).max(1)
             # As in Mask R-CNN's own training, a true box stands in where nothing is proposed yet.
-            starts.append(torch.where(overlap[:, None] >= 0.5, proposed[best], boxes))
-        shifts = heads.box_predictor(self.roi_features(images, maps, starts))[1][:, 4:].float()
-        return list(heads.box_coder.decode_single(shifts, torch.cat(starts)).split([len(boxes) for boxes in true]))
+            starts.append(torch.where(overlap[:, None] >= _PROPOSED_OVERLAP, proposed[best], boxes))
+        _, shifts = heads.box_predictor(self.roi_features(images, maps, starts))
+        foreground = shifts[:, 4:].float()  # the first four are the background class's
+        detected = heads.box_coder.decode_single(foreground, torch.cat(starts))
+        return list(detected.split([len(boxes) for boxes in true]))
 
 
 def from_torchvision(path: Path) -> MaskRcnn:
