@@ -8,10 +8,11 @@ import torch
 from PIL import Image
 
 import training
-from synthgen import Dataset
+from synthgen import Dataset, InputError
 from training.config import CropsConfig
 from training.evaluation.likeness import psnr
 from training.evaluation.metrics import mask_iou
+from training.fitting.methods import fit_counted
 from training.networks import decoder
 
 GROUND = 226, 220, 205
@@ -38,6 +39,25 @@ def test_a_fit_explains_the_picture_with_one_element_an_object(scene, table):
     assert overlaps.max(1).min() > 0.88
     middles = np.reshape(table.discs + table.squares, (-1, 2, 2)).mean(1)
     assert np.abs(scene.centers[overlaps.argmax(1)] - middles).max() < 2
+
+
+def test_a_fit_adds_an_object_that_the_count_lacks(table, monkeypatch):
+    monkeypatch.setattr("training.fitting.fast._STEPS", (10, 10, 10))
+    image = table.image.copy()
+    x0, y0, x1, y1 = table.discs[0]
+    image[y0 - 3 : y1 + 3, x0 - 3 : x1 + 3] = GROUND
+    found = training.count(image, table.discs[1:2])
+    scene = fit_counted(replace(found, image=table.image))
+    assert (found.total, len(scene)) == (11, 12) and scene.labels[(y0 + y1) // 2, (x0 + x1) // 2]
+
+
+def test_a_message_names_a_keyword_to_python_and_a_flag_to_a_command(refused, table, tmp_path):
+    with pytest.raises(InputError, match=r"^method crops: models one kind") as error:
+        training.fit(table.image, {"disc": table.discs[:1], "square": table.squares[:1]}, "crops")
+    assert "--" not in str(error.value)
+    Image.fromarray(table.image).save(tmp_path / "a.png")
+    boxes = "--box", "a=0,0,9,9", "--box", "b=0,0,9,9"
+    assert "--method crops: " in refused("repeats", "fit", "a.png", "--method", "crops", *boxes, "--out", "f")
 
 
 def test_rendering_copies_nothing_from_the_photo(scene):
@@ -75,6 +95,8 @@ def test_edits_move_turn_scale_and_recolour_one_instance(scene, table):
     assert (green == table.image)[~near(mask, 7)].all()
     swapped = scene.swap("disc", which)
     assert swapped.counts == {"disc": 13, "square": 7} and np.median(swapped.edited_photo()[mask], axis=0)[0] > 180
+    turned = scene.rotate(90, which).elements.inverse[index]  # counter-clockwise: what lay to the right is now above
+    torch.testing.assert_close(turned @ torch.tensor([0.0, -1]), scene.elements.inverse[index] @ torch.tensor([1.0, 0]))
     assert scene.set_appearance(1, which).elements.appearance[index] == 1 and not scene.edited
 
 
