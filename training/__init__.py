@@ -9,8 +9,7 @@ if TYPE_CHECKING:
     from training.counter.counting import Counter, count
     from training.counter.result import Count
     from training.fitting.methods import fit
-    from training.scene.scene import Scene
-    from training.scene.storage import load_scene
+    from training.scene.scene import Scene, load_scene
 
 __all__ = ["Count", "Counter", "Scene", "count", "fit", "load_scene"]
 _HOMES = {
@@ -19,7 +18,7 @@ _HOMES = {
     "Scene": "training.scene.scene",
     "count": "training.counter.counting",
     "fit": "training.fitting.methods",
-    "load_scene": "training.scene.storage",
+    "load_scene": "training.scene.scene",
 }
 
 

@@ -1,7 +1,7 @@
 """A fit folder. docs/format.md describes its files."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import cv2
 import msgspec
@@ -15,11 +15,12 @@ from synthgen.common.files import require_empty, sole_writer, write_atomic
 from synthgen.common.label_maps import decode_labels, encode_labels
 from synthgen.common.reading import read_pixels, read_rgb
 from training.common.tables import csv_text
+from training.scene.composition import Composition
 from training.scene.elements import SIDE, Elements, usual_frame
 from training.scene.renderer import Raster
-from training.scene.scene import Scene
 
 FORMAT_VERSION = 1
+_Loaded = TypeVar("_Loaded", bound=Composition)
 _Pair = tuple[float, float]
 _Row = tuple[float, float, float, float]
 _Whole = Annotated[int, msgspec.Meta(ge=0)]
@@ -48,7 +49,7 @@ class _Stored(_Versioned):
     edited: list[int]
 
 
-def save_scene(scene: Scene, folder: Path, overwrite: bool = False) -> None:
+def write_fit(scene: Composition, folder: Path, overwrite: bool = False) -> None:
     require_empty(folder, overwrite)
     with sole_writer(folder):
         (folder / "scene.json").unlink(missing_ok=True)  # and written last, so that half a folder never opens
@@ -74,8 +75,8 @@ def save_scene(scene: Scene, folder: Path, overwrite: bool = False) -> None:
         write_atomic(folder / "scene.json", msgspec.json.encode(stored))
 
 
-def load_scene(folder: str | Path) -> Scene:
-    path = Path(folder) / "scene.json"
+def read_fit(folder: Path, as_type: type[_Loaded]) -> _Loaded:
+    path = folder / "scene.json"
     if not path.is_file():
         raise InputError(f"{folder}: not a fit folder (no scene.json)")
     try:
@@ -100,7 +101,7 @@ def load_scene(folder: str | Path) -> Scene:
     if read_rgb(masks).shape != photo.shape:
         raise InputError(f"{masks}: is not the size of photo.png")
     ids, edited = np.array([item.id for item in stored.instances], int), frozenset(stored.edited)
-    return Scene(
+    return as_type(
         photo, decode_labels(masks.read_bytes()), stored.background, stored.groups, prototypes, elements, ids, edited
     )
 
@@ -112,7 +113,7 @@ def _read_strip(path: Path) -> Tensor:
     return torch.from_numpy(strip).unflatten(1, (-1, SIDE)).permute(1, 3, 0, 2) / 255
 
 
-def portrait(scene: Scene, index: int, appearance: float) -> np.ndarray:
+def portrait(scene: Composition, index: int, appearance: float) -> np.ndarray:
     """A prototype as (64, 64, 4) RGBA, in the proportions and colour of a typical instance."""
     members = scene.elements[scene.elements.prototype == index]
     shape = usual_frame(members) if len(members) else torch.eye(2)
@@ -127,12 +128,12 @@ def portrait(scene: Scene, index: int, appearance: float) -> np.ndarray:
     return np.ascontiguousarray((layer.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).numpy())
 
 
-def prototype_strip(scene: Scene, index: int) -> np.ndarray:
+def prototype_strip(scene: Composition, index: int) -> np.ndarray:
     """Portraits from one end of the appearance axis to the other."""
     return np.hstack([portrait(scene, index, appearance) for appearance in np.linspace(0, 1, 5)])
 
 
-def decomposition(scene: Scene) -> np.ndarray:
+def decomposition(scene: Composition) -> np.ndarray:
     """The reconstruction, with each instance outlined in a colour of its own and marked with its id."""
     picture = outline_groups(scene.render(), scene.labels, np.arange(len(scene)))
     scale = float(np.sqrt((scene.labels > 0).sum() / max(len(scene), 1))) / 110
@@ -145,7 +146,7 @@ def decomposition(scene: Scene) -> np.ndarray:
     return picture
 
 
-def _table(scene: Scene) -> bytes:
+def _table(scene: Composition) -> bytes:
     frames = torch.linalg.inv(scene.elements.inverse)
     width, height = (2 * frames.norm(dim=1)).T.tolist()
     degrees = torch.atan2(frames[:, 0, 1], frames[:, 1, 1]).rad2deg().tolist()
