@@ -84,10 +84,12 @@ def _search(
     side = _TEMPLATE + 2 * _PLAY
     window = torch.eye(2) * (radius * side / _TEMPLATE * sizes)[:, None, None]
     owner = cut_owners(labels, elements.center, window, 2 * side)
-    mine = F.avg_pool2d((owner == ids[:, None, None, None]).float(), 2)
+    mask = (owner == ids[:, None, None, None]).float()
+    mine = F.avg_pool2d(mask, 2)
     bare = F.avg_pool2d((owner == 0).float(), 2)
+    # Only its own pixels give a cell its colour: with the ground's mixed in, a template too small would score best.
+    colors = F.avg_pool2d(mask * cut_patches(target, elements.center, window, 2 * side), 2) / mine.clamp(min=0.25)
     # Undo each element's colour transform, roughly, so that all can be compared with the same stamps.
-    colors = F.avg_pool2d(cut_patches(target, elements.center, window, 2 * side), 2)
     gain = elements.color[:, :, :3].sum(2).clamp(min=0.2)
     colors = (colors - elements.color[:, :, 3, None, None]) / gain[..., None, None]
 
