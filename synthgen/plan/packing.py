@@ -4,18 +4,19 @@ A body is a row (x, y, half width, half height, cos, sin). A region is (x, y, ha
 """
 
 import numpy as np
-from numba import njit
+
+from synthgen.common.compiling import compiled
 
 _DIRECTIONS = 30
 
 
-@njit(cache=True)
+@compiled
 def inside(region: np.ndarray, x: float, y: float) -> bool:
     u, v = (x - region[0]) / region[2], (y - region[1]) / region[3]
     return u * u + v * v <= 1 if region[4] else max(abs(u), abs(v)) <= 1
 
 
-@njit(cache=True)
+@compiled
 def _reach(bodies: np.ndarray, i: int, dx: float, dy: float) -> float:
     """How far body `i`, taken as an ellipse, extends along a unit direction."""
     along = (dx * bodies[i, 4] - dy * bodies[i, 5]) * bodies[i, 2]
@@ -23,12 +24,12 @@ def _reach(bodies: np.ndarray, i: int, dx: float, dy: float) -> float:
     return np.sqrt(along * along + across * across)
 
 
-@njit(cache=True)
+@compiled
 def _cell(position: float, cell_size: float, side: int) -> int:
     return int(np.floor(position / cell_size)) % side
 
 
-@njit(cache=True)
+@compiled
 def _is_free(
     bodies: np.ndarray, i: int, first: np.ndarray, after: np.ndarray, cell_size: float, spacing: float, rivals: int
 ) -> bool:
@@ -47,7 +48,7 @@ def _is_free(
     return True
 
 
-@njit(cache=True)
+@compiled
 def settle(
     bodies: np.ndarray, fixed: int, candidates: np.ndarray, region: np.ndarray, spacing: float, rule: str
 ) -> np.ndarray:

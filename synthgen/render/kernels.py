@@ -1,22 +1,31 @@
-"""The per-pixel loops, compiled by Numba. Pixel (x, y) has its centre at (x + 0.5, y + 0.5)."""
+"""The per-pixel loops, compiled by Numba. Pixel (x, y) has its centre at (x + 0.5, y + 0.5).
+
+A canvas is (H, W, 3) uint8. `inverse` is the (2, 2) matrix from offsets on the canvas to offsets (u, v) in a sprite.
+"""
 
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 
+from synthgen.common.compiling import kernel
+
+# How a sprite meets what lies under it: covering it, adding light, tinting it, or squeezed against its neighbours.
 OVER, GLOW, STAIN, PRESS = range(4)
-_kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+# Numba widens arithmetic to 64 bits unless it is cast back, and checks a signed index for being negative.
 f32, i32, u64 = np.float32, np.int32, np.uint64
 
 
-@_kernel
+@kernel
 def surface_normals(
     paint: np.ndarray, shading: np.ndarray, alpha: np.ndarray, distance: np.ndarray, bumps: np.ndarray, bevel: float
 ) -> np.ndarray:
-    """Assemble sprite pixels. The edge rounds off like a quarter circle of radius `bevel`."""
+    """(H, W, 8) sprite pixels: the four channels of `paint` shaded, alpha, the normal's x and y, and one of padding.
+
+    `paint` is (H, W, 4), and the other arrays (H, W). The edge rounds off like a quarter circle of `bevel` pixels.
+    """
     height, width = alpha.shape
     pixels = np.zeros((height, width, 8), np.float32)
     for y in range(height):
@@ -35,7 +44,7 @@ def surface_normals(
     return pixels
 
 
-@_kernel
+@kernel
 def _rows(center_y: float, inverse: np.ndarray, height: int, width: int) -> tuple[int, int]:
     """The canvas rows that a (height, width) picture covers."""
     determinant = abs(inverse[0, 0] * inverse[1, 1] - inverse[0, 1] * inverse[1, 0])
@@ -43,7 +52,7 @@ def _rows(center_y: float, inverse: np.ndarray, height: int, width: int) -> tupl
     return int(np.floor(center_y - reach)), int(np.ceil(center_y + reach))
 
 
-@_kernel
+@kernel
 def _span(start: float, step: float, limit: float) -> tuple[float, float]:
     """The x for which `start + x * step` lies between 0 and `limit`."""
     if abs(step) < 1e-7:
@@ -52,7 +61,7 @@ def _span(start: float, step: float, limit: float) -> tuple[float, float]:
     return min(first, last), max(first, last)
 
 
-@_kernel
+@kernel
 def _row(
     y: int, center_x: float, center_y: float, inverse: np.ndarray, height: int, width: int
 ) -> tuple[int, int, float, float]:
@@ -64,10 +73,11 @@ def _row(
     return int(np.ceil(max(u_first, v_first))), int(np.floor(min(u_last, v_last))) + 1, u, v
 
 
-@_kernel
+@kernel
 def cast_shadow(
     canvas: np.ndarray, shadow: np.ndarray, center_x: float, center_y: float, inverse: np.ndarray, strength: float
 ) -> None:
+    """Darken the canvas in place by `strength` times the (h, w) `shadow`. Its (u, v) are in 16.16 fixed point."""
     height, width = shadow.shape
     top, bottom = _rows(center_y, inverse, height, width)
     flat, source = canvas.reshape(-1), shadow.reshape(-1)
@@ -88,7 +98,11 @@ def cast_shadow(
 
 @intrinsic
 def _bilinear(context: Any, source: Any, at: Any, stride: Any, fu: Any, fv: Any) -> Any:
-    """A sprite's eight channels between four pixels, as one vector: Numba would interpolate them one by one."""
+    """A sprite's eight channels between four pixels, as one vector.
+
+    Plain Numba interpolates them one by one: generating then takes 4% (inshape) to 6% (coco-repeat) more CPU time, and
+    about one value in two million rounds differently, so that published datasets could not be made again exactly.
+    """
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> ir.Value:
         array, top, step, across, down = arguments
@@ -111,7 +125,7 @@ def _bilinear(context: Any, source: Any, at: Any, stride: Any, fu: Any, fv: Any)
     return types.UniTuple(types.float32, 8)(source, types.intp, types.intp, types.float32, types.float32), emit
 
 
-@_kernel
+@kernel
 def draw(
     canvas: np.ndarray,
     labels: np.ndarray,
@@ -187,9 +201,9 @@ def draw(
     whole[0], whole[1], whole[2], whole[3], whole[4] = x0, y0, x1, y1, area
 
 
-@_kernel
+@kernel
 def expose(image: np.ndarray, gain: np.ndarray, noise: np.ndarray, starts: np.ndarray, strength: int) -> None:
-    """In place: image * gain / 128 + noise * strength / 256. Each row reads `noise` from its own start."""
+    """In place, on (H, W, 3) uint8: image * gain / 128 + noise * strength / 256. Row y reads `noise` from starts[y]."""
     rows, gains = image.reshape(len(image), -1), gain.reshape(len(image), -1)
     for y in range(len(rows)):
         row, row_gain, row_noise = rows[y], gains[y], noise[starts[y] : starts[y] + rows.shape[1]]
@@ -199,7 +213,7 @@ def expose(image: np.ndarray, gain: np.ndarray, noise: np.ndarray, starts: np.nd
             row[x] = min(max(i32(i32(i32(lit + lit) + i32(grain + 128)) >> 8), i32(0)), i32(255))
 
 
-@_kernel
+@kernel
 def lay_floor(tile: np.ndarray, view: np.ndarray, tones: np.ndarray, size: int) -> np.ndarray:
     """A repeating grey tile through a homography that keeps rows straight and even, coloured by (256, 3) `tones`.
 
@@ -213,6 +227,7 @@ def lay_floor(tile: np.ndarray, view: np.ndarray, tones: np.ndarray, size: int) 
         step_u, step_v = int(view[0, 0] * unit), int(view[1, 0] * unit)
         for out in range(3 * y * size, 3 * (y + 1) * size, 3):
             at, fu, fv = (v >> 16 & wrap) * stride + (u >> 16 & wrap), u >> 8 & 255, v >> 8 & 255
+            # The upper and lower pixel share one 64-bit number, so that one product blends both rows.
             left = np.int64(source[u64(at)]) | np.int64(source[u64(at + stride)]) << 32
             right = np.int64(source[u64(at + 1)]) | np.int64(source[u64(at + stride + 1)]) << 32
             rows = left * (256 - fu) + right * fu

@@ -27,10 +27,12 @@ class Sample:
     def encode(self, lossless: bool, jpeg_quality: int) -> dict[str, bytes]:
         """Member contents by file extension."""
         height, width = self.labels.shape
-        extension, options = ("png", []) if lossless else ("jpg", [cv2.IMWRITE_JPEG_QUALITY, jpeg_quality])
+        extension = "png" if lossless else "jpg"
+        options = [] if lossless else [cv2.IMWRITE_JPEG_QUALITY, jpeg_quality]
+        _, encoded = cv2.imencode(f".{extension}", cv2.cvtColor(self.image, cv2.COLOR_RGB2BGR), options)
         record = {"width": width, "height": height, "background": self.background, "objects": self.objects}
         return {
-            extension: cv2.imencode(f".{extension}", cv2.cvtColor(self.image, cv2.COLOR_RGB2BGR), options)[1].tobytes(),
+            extension: encoded.tobytes(),
             "mask.png": encode_labels(self.labels),
             "json": msgspec.json.encode(record),
         }

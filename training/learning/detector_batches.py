@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
 from synthgen.common import draws
+from synthgen.common.compiling import compiled
 from synthgen.common.draws import Rng
 from synthgen.common.label_maps import measure
 from synthgen.render.sample import Sample
@@ -135,7 +135,7 @@ class _Crop:
         return order[by_turn[turn[by_turn] < _EMBEDDED_PER_GROUP][:_EMBEDDED_PER_IMAGE]]
 
 
-@njit(cache=True)
+@compiled
 def bumps(centers: np.ndarray, precision: np.ndarray, wanted: np.ndarray, cells: int) -> tuple[np.ndarray, ...]:
     """At each cell: the highest of the wanted objects' Gaussians, that object's label, and their sum at unit mass."""
     heat, nearest = np.zeros((cells, cells), np.float32), np.zeros((cells, cells), np.int64)

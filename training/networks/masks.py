@@ -2,15 +2,16 @@
 
 import numpy as np
 import torch
-from numba import njit
 from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
 
+from synthgen.common.compiling import compiled
+
 TRAITS = 22
 
 
-@njit(cache=True)
+@compiled
 def _sums(labels: np.ndarray, image: np.ndarray, count: int) -> np.ndarray:
     sums = np.zeros((count + 1, 10))
     for y in range(labels.shape[0]):
