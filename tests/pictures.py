@@ -5,7 +5,7 @@ from collections import namedtuple
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageCms
 
 Table = namedtuple("Table", "image labels discs squares")
 OPEN, CLOSED = "http://creativecommons.org/licenses/by/2.0/", "http://creativecommons.org/licenses/by-nc-nd/2.0/"
@@ -36,6 +36,17 @@ def lattice(columns, rows, pitch=30):
     for x, y in centers.astype(int).tolist():
         cv2.circle(image, (x, y), pitch // 3, (60, 110, 50), -1, cv2.LINE_AA)
     return image, centers
+
+
+def srgb_profile():
+    content = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    content[24:36] = bytes(12)  # the time of its making
+    return bytes(content)
+
+
+def swapped_profile():
+    """An ICC profile under which stored red shows as blue, and blue as red."""
+    return srgb_profile().replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
 
 
 def coco_folder(root, images=12, edit=None):

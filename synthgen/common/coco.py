@@ -15,7 +15,8 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from synthgen.common.errors import InputError
-from synthgen.common.reading import MAX_PIXELS, read_rgb
+from synthgen.common.rasters.raster import MAX_PIXELS
+from synthgen.common.reading import read_rgb
 
 Id = int | str
 Rle = dict[str, Any]  # "size" is height, width; "counts" holds the compressed run lengths
@@ -187,12 +188,12 @@ def frame_of(image: CocoImage, path: Path) -> Frame:
     return height, width
 
 
-def read_annotated(path: Path, frame: Frame) -> np.ndarray:
+def read_annotated(path: Path, frame: Frame, use_profile: bool = True) -> np.ndarray:
     """(H, W, 3) uint8: the picture in the orientation that `frame` describes, as displayed or else as stored."""
-    rgb = read_rgb(path)
-    if rgb.shape[:2] != frame:
+    rgb = read_rgb(path, use_profile=use_profile)
+    if rgb.shape[:2] != frame and rgb.shape[:2] == frame[::-1]:
         with Image.open(path) as stored:
-            rgb = np.asarray(stored.convert("RGB"))
+            rgb = np.array(stored.convert("RGB"))
     if rgb.shape[:2] != frame:
         raise InputError(f"{path}: is {rgb.shape[1]}x{rgb.shape[0]} but its annotations say {frame[1]}x{frame[0]}")
     return rgb

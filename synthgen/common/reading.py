@@ -1,25 +1,34 @@
-"""Reading users' pictures the way a viewer shows them."""
+"""Finding users' pictures, and reading them the way a viewer shows them. docs/pictures.md has the rules."""
 
-import io
 import warnings
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from synthgen.common.errors import InputError
+from synthgen.common.rasters.common_formats import read_pillow
+from synthgen.common.rasters.planes import Plane
+from synthgen.common.rasters.profiles import is_rgb_profile
+from synthgen.common.rasters.raster import Raster
+from synthgen.common.rasters.showing import flatten, show
 
-SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif", ".avif", ".ppm", ".pgm"}
-# Pictures too, but in formats that must be converted first.
+SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif", ".hif", ".gif", ".bmp"),
+    *(".tif", ".tiff", ".btf", ".tf8", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".j2k", ".tga"),
+}
+_RAW_SUFFIXES = {".raw", ".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".orf", ".raf", ".rw2", ".pef", ".srw"}
+# Pictures too, but in formats that are best converted first.
 _UNREAD_SUFFIXES = {
-    *(".raw", ".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".orf", ".raf", ".rw2", ".pef", ".srw"),
+    *_RAW_SUFFIXES,
     *(".czi", ".nd2", ".lif", ".oib", ".oif", ".oir", ".vsi", ".zvi", ".ims", ".dv", ".ics", ".mrxs"),
+    *(".lsm", ".stk", ".svs", ".ndpi", ".scn", ".qptiff", ".bif", ".3fr", ".iiq", ".x3f", ".pcx", ".qoi", ".apng"),
     *(".dm3", ".dm4", ".mrc", ".dcm", ".dicom", ".nii", ".nrrd", ".fits", ".fit", ".fts", ".ecw", ".sid"),
     *(".psd", ".psb", ".xcf", ".svg", ".eps", ".emf", ".wmf", ".exr", ".hdr", ".jxl", ".jxr", ".ico", ".dds"),
 }
-MAX_PIXELS = 150_000_000
-Plane = Literal["max"] | int | None  # of a Z stack
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 def image_files(folder: Path) -> list[Path]:
@@ -28,131 +37,82 @@ def image_files(folder: Path) -> list[Path]:
 
 
 def unread_picture_files(folder: Path) -> list[Path]:
-    """The files in and under `folder` that hold pictures in a format that is not read."""
+    """The files in and under `folder` that hold pictures, but that `image_files` leaves out for their format."""
     return _files(folder, _UNREAD_SUFFIXES)
 
 
 def _files(folder: Path, suffixes: set[str]) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
-    pictures = (path for path in folder.rglob("*") if path.suffix.lower() in suffixes and path.is_file())
-    return sorted(path for path in pictures if not any(part[0] == "." for part in path.relative_to(folder).parts))
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in suffixes and path.is_file())
+    return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
 
 
-def read_pixels(source: Path | Image.Image, channel: int | None = None, z: Plane = None) -> np.ndarray:
-    """(H, W, 3 or 4) uint8, upright. `channel` picks one page, plane or colour channel, counted from 0."""
+def read_raster(source: Path | Image.Image, channel: int | None = None, z: Plane = None) -> Raster:
+    """A picture's stored values, upright, with what they mean.
+
+    `channel` picks a channel, page or colour band, and `z` a plane of a Z stack or their "max"; both count from 0.
+    """
     name = str(source) if isinstance(source, Path) else "image"
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            if not isinstance(source, Path):
-                planes = _pillow_planes(source, name)
-            elif source.suffix.lower() in (".tif", ".tiff"):
-                planes = _tiff_planes(source)
-            else:
-                with Image.open(source) as opened:
-                    planes = _pillow_planes(opened, name)
+        with warnings.catch_warnings(action="ignore"):  # Pillow remarks on large pictures and on odd metadata
+            if isinstance(source, Path):
+                return _read_file(source, channel, z)
+            return read_pillow(source, name, channel, z)
     except InputError:
         raise
     except FileNotFoundError:
         raise InputError(f"{name}: no such file") from None
-    except (OSError, ValueError, SyntaxError, RuntimeError, IndexError, Image.DecompressionBombError) as error:
-        raise InputError(f"{name}: cannot be read as an image ({error})") from None
-    if len(planes) == 1 and channel is not None and planes[0].ndim == 3:
-        planes = list(np.moveaxis(planes[0], 2, 0))
-    if channel is None and len(planes) > 1:
-        raise InputError(f"{name}: has {len(planes)} pages or channels; choose one with --channel 0..{len(planes) - 1}")
-    if not 0 <= (channel or 0) < len(planes):
-        raise InputError(f"{name}: --channel {channel} is not among its channels 0..{len(planes) - 1}")
-    return to_uint8(planes[channel or 0], name)
+    except Exception as error:  # on a damaged file, decoders raise nearly every type there is
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise InputError(f"{name}: cannot be read as an image ({cause})") from None
 
 
-def read_rgb(source: Path | Image.Image, channel: int | None = None, z: Plane = None) -> np.ndarray:
-    return flatten(read_pixels(source, channel, z))
+def _read_file(path: Path, channel: int | None, z: Plane) -> Raster:
+    """By content, since phones and uploads give files the wrong suffix. Each decoder is imported when first needed."""
+    if path.suffix.lower() in _RAW_SUFFIXES:  # many are TIFFs inside, whose first picture is only a thumbnail
+        raise InputError(f"{path}: is a camera's raw file; export it as TIFF, PNG or JPEG")
+    with path.open("rb") as file:
+        head = file.read(12)
+    if head.startswith(_TIFF_SIGNATURES):
+        from synthgen.common.rasters.tiff import read_tiff
+
+        return read_tiff(path, channel, z)
+    if head[4:8] == b"ftyp":
+        import pi_heif
+
+        pi_heif.register_heif_opener()
+    with Image.open(path) as image:
+        return read_pillow(image, str(path), channel, z)
 
 
-def flatten(pixels: np.ndarray) -> np.ndarray:
-    """Drop alpha by showing the picture on white, as viewers do."""
-    if pixels.shape[2] == 4:
-        white = Image.new("RGBA", pixels.shape[1::-1], "white")
-        pixels = np.asarray(Image.alpha_composite(white, Image.fromarray(pixels)))[..., :3]
-    return np.require(pixels, requirements=["C", "W"])
+def read_pixels(
+    source: Path | Image.Image, channel: int | None = None, z: Plane = None, *, use_profile: bool = True
+) -> np.ndarray:
+    """(H, W, 3) uint8 sRGB, or (H, W, 4) if the picture has transparency.
+
+    Without `use_profile`, the stored colours are taken to be sRGB whatever the file says.
+    """
+    raster = read_raster(source, channel, z)
+    return show(raster if use_profile else replace(raster, profile=None))
 
 
-def to_uint8(pixels: np.ndarray, name: str) -> np.ndarray:
-    """Any grey, RGB or RGBA array as (H, W, 3 or 4) uint8. Deeper data is scaled so that its brightest is white."""
-    pixels = pixels[..., None] if pixels.ndim == 2 else pixels
-    if pixels.ndim != 3 or pixels.shape[2] > 4 or not pixels.size or pixels.dtype.kind not in "buif":
-        raise InputError(f"{name}: expected numbers of shape (H, W) or (H, W, 3), not {pixels.dtype} {pixels.shape}")
-    _check_size(name, *pixels.shape[:2])
-    colors = 3 if pixels.shape[2] >= 3 else 1
-    planes = [pixels[..., :colors], pixels[..., colors:]]
-    if pixels.dtype != np.uint8:
-        planes = [_stretch(plane) for plane in planes]
-    return np.dstack([np.repeat(planes[0], 3 // colors, axis=2), planes[1]])
+def read_rgb(
+    source: Path | Image.Image, channel: int | None = None, z: Plane = None, *, use_profile: bool = True
+) -> np.ndarray:
+    """(H, W, 3) uint8 sRGB: `read_pixels` with its transparency filled in."""
+    return flatten(read_pixels(source, channel, z, use_profile=use_profile))
 
 
-def _stretch(values: np.ndarray) -> np.ndarray:
-    values = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
-    low, high = values.min(initial=0), values.max(initial=0)
-    # A few hot pixels must not push everything else into the lowest grey levels.
-    usual = np.percentile(values[::3, ::3], 99.9) if values.size else high
-    if usual - np.median(values[::9, ::9] if values.size else 0) > 0 and high - low > 4 * (usual - low):
-        high = low + 2 * (usual - low)
-    values -= low
-    values *= 255 / ((high - low) or 1)
-    return values.round().clip(0, 255).astype(np.uint8)
+class Photo(NamedTuple):
+    """A picture in its own colour space, for work that must give its pixels back unchanged."""
+
+    pixels: np.ndarray  # (H, W, 3) uint8
+    profile: bytes | None = None  # ICC, to be written with them; None for sRGB
 
 
-def _check_size(name: str, height: int, width: int) -> None:
-    if height * width > MAX_PIXELS:
-        raise InputError(f"{name}: {width}x{height} pixels is over the limit of {MAX_PIXELS // 10**6} megapixels")
-
-
-def _pillow_planes(image: Image.Image, name: str) -> list[np.ndarray]:
-    _check_size(name, image.height, image.width)
-    filename = getattr(image, "filename", "")
-    if image.format == "PNG" and filename and any(";16" in str(tile.args) for tile in getattr(image, "tile", ())):
-        import imagecodecs  # Pillow keeps only the high byte of 16-bit colour, which blackens 12-bit data
-
-        return [_orient(imagecodecs.png_decode(Path(filename).read_bytes()), image.getexif().get(274, 1))]
-    frames = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)  # a phone's MPO adds only previews
-    planes, position = [], image.tell()
-    for frame in range(frames):
-        if frames > 1:
-            image.seek(frame)
-        upright = ImageOps.exif_transpose(image)
-        deep = upright.mode.startswith(("I", "F"))
-        planes.append(
-            np.asarray(upright if deep else upright.convert("RGBA" if image.has_transparency_data else "RGB"))
-        )
-    if frames > 1:
-        image.seek(position)
-    return planes
-
-
-def _tiff_planes(path: Path) -> list[np.ndarray]:
-    import tifffile
-
-    with tifffile.TiffFile(path) as tiff:
-        page = tiff.pages.first
-        _check_size(str(path), page.imagelength, page.imagewidth)
-        if page.photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB):
-            with Image.open(io.BytesIO(path.read_bytes())) as opened:  # palette, CMYK and the like need conversion
-                return _pillow_planes(opened, str(path))
-        has_alpha = bool(page.extrasamples) and page.extrasamples[0] != 0 and page.samplesperpixel in (2, 4)
-        is_picture = has_alpha or (page.photometric == tifffile.PHOTOMETRIC.RGB and page.samplesperpixel == 3)
-        planes: list[np.ndarray] = []
-        for series in tiff.series:
-            if series.keyframe.is_reduced:
-                continue
-            inner = "YXS" if is_picture and "S" in series.axes else "YX"
-            pixels = np.moveaxis(series.asarray(), [series.axes.index(axis) for axis in inner], range(-len(inner), 0))
-            planes += list(pixels.reshape(-1, *pixels.shape[-len(inner) :]))
-        return [_orient(plane, page.tags.valueof(274, 1)) for plane in planes]
-
-
-def _orient(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    """Apply an EXIF orientation to an array that Pillow cannot hold."""
-    if orientation >= 5:
-        pixels = pixels.swapaxes(0, 1)
-    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+def read_photo(source: Path | Image.Image, channel: int | None = None, z: Plane = None) -> Photo:
+    raster = read_raster(source, channel, z)
+    if not is_rgb_profile(raster.profile):  # such as a grey one, which an RGB file cannot carry
+        return Photo(flatten(show(raster)))
+    return Photo(flatten(show(replace(raster, profile=None))), raster.profile)

@@ -12,12 +12,16 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from synthgen.common import coco
-from synthgen.common.errors import InputError
+from synthgen.common.errors import InputError, Keyword
 from synthgen.common.files import atomic, cache_folder, sha256
-from synthgen.common.reading import image_files, read_pixels
+from synthgen.common.reading import image_files, read_pixels, unread_picture_files
+from synthgen.sources.own_pictures import without_results
 from synthgen.sources.settings import Cutouts
 
-_VERSION = 2
+_VERSION = 2  # of the cached files, and of the rules that fill them
+# Looser limits would keep more cut-outs, and with them the scraps of objects that are mostly hidden.
+_LEAST_FILL = 0.2  # of a segment's box
+_MOST_ELONGATED = 8
 _USER_LICENSE = "supplied by the user"
 _OPEN_TERMS = ("/licenses/by/", "/licenses/by-sa/", "/publicdomain/", "flickr.com/commons", "usa.gov", "CC0-1.0")
 
@@ -30,7 +34,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     source: str
     license: str
     category: str = ""
-    width: float = 0
+    width: float = 0  # of a cut-out's box, in pixels
     height: float = 0
     rle: str = ""  # of a COCO segment, in an image of `frame` (height, width)
     frame: tuple[int, int] = (0, 0)
@@ -39,7 +43,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
 class Summary(msgspec.Struct):
     """What a manifest says about one source folder."""
 
-    kind: str
+    kind: str  # the folder's role: "coco", "objects" or "backgrounds"
     name: str
     digest: str  # of the content, so that a moved folder is the same source
     cutouts: int = 0
@@ -50,7 +54,7 @@ class Summary(msgspec.Struct):
 
 class _Header(msgspec.Struct):
     summary: Summary
-    images: int
+    images: int  # that splits can share out
 
 
 _ROW = np.dtype([("start", "<i8"), ("stop", "<i8"), ("image_rank", "<i8"), ("category", "<i8")])
@@ -77,38 +81,45 @@ class Catalog:
         return msgspec.msgpack.decode(self._bytes[row["start"] : row["stop"]], type=Record)
 
 
-def open_catalog(kind: str, root: Path, settings: Cutouts) -> Catalog:
+def open_catalog(role: str, root: Path, settings: Cutouts) -> Catalog:
     """The catalog of a "coco", "objects" or "backgrounds" folder, from the cache if the folder has not changed."""
-    if kind == "coco":
+    scan = _Scan(settings)
+    if role == "coco":
         files = coco.annotation_files(root)
         watched = files + [folder for file in files for folder in coco.image_folders(file)]
+        records = scan.segments(root, files)
     else:
-        # A fit folder also holds pictures that are not objects.
-        prototypes = root / "objects"
-        watched = files = image_files(prototypes if kind == "objects" and (root / "scene.json").exists() else root)
+        is_fit = role == "objects" and (root / "scene.json").exists()
+        folder = root / "objects" if is_fit else root
+        files = without_results(image_files(folder), keep_cutouts=role == "objects")
+        unread = unread_picture_files(folder)
+        watched = files + unread
+        records = scan.pictures(root, files, unread, are_objects=role == "objects")
     stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in watched]
-    key = hashlib.sha256(repr((_VERSION, kind, str(root.resolve()), stamps, settings)).encode()).hexdigest()
+    key = hashlib.sha256(repr((_VERSION, role, str(root.resolve()), stamps, settings)).encode()).hexdigest()
     path = cache_folder("catalogs") / key[:32]
     if not path.exists():
-        scan = _Scan(settings)
-        records = scan.segments(files) if kind == "coco" else scan.pictures(root, files, kind == "objects")
-        _write(path, kind, root, records, scan)
+        _write(path, role, root, records, scan.skipped)
     return Catalog(path)
 
 
 @dataclass
 class _Scan:
+    """Turns files into records, as they are asked for, and counts what it skips by the reason."""
+
     settings: Cutouts
     skipped: Counter[str] = field(default_factory=Counter)
 
-    def pictures(self, root: Path, files: list[Path], are_objects: bool) -> Iterator[Record]:
+    def pictures(self, root: Path, files: list[Path], unread: list[Path], are_objects: bool) -> Iterator[Record]:
+        if unread:
+            self.skipped[f"in a format that is not read ({_some([path.name for path in unread])})"] = len(unread)
         for path in files:
             name = path.relative_to(root).as_posix()
             record = Record(str(path.resolve()), f"{name}-{sha256(path)[:8]}", name, _USER_LICENSE)
             pixels = read_pixels(path)
             if are_objects:
                 if pixels.shape[2] < 4:
-                    raise InputError(f"{path}: has no transparency; --objects takes RGBA cut-outs")
+                    raise InputError(f"{path}: has no transparency; ", Keyword("objects"), " takes RGBA cut-outs")
                 rows, columns = np.nonzero(pixels[..., 3] >= 128)
                 if not len(rows):
                     raise InputError(f"{path}: is transparent everywhere")
@@ -116,42 +127,53 @@ class _Scan:
                 record.width, record.height = int(np.ptp(columns)) + 1, int(np.ptp(rows)) + 1
             yield record
 
-    def segments(self, files: list[Path]) -> Iterator[Record]:
-        seen: set[str] = set()
+    def segments(self, root: Path, files: list[Path]) -> Iterator[Record]:
+        """Each file's photos, then their cut-outs. A photo that several files list is used once."""
+        listed = set(self.settings.images)
+        used_paths: set[str] = set()
+        names_on_disk: set[str] = set()
         for file in files:
             content = coco.read_coco(file)
             licenses = {str(item.id): item.url or str(item.name or "") for item in content.licenses or ()}
-            categories = content.category_names()
-            listed = set(self.settings.images)
-            photos: dict[str, Record | None] = {}
+            photos: dict[str, Record | None] = {}  # by image id; None if it is filtered out
             for image, path in coco.located_images(file, content):
                 terms = licenses.get(str(image.license)) or "not stated"
-                allowed = (self.settings.licenses == "any" or is_open(terms)) and (not listed or path.name in listed)
+                names = {path.name, image.file_name}
+                names_on_disk |= names
                 photo = Record(str(path.resolve()), image.flickr_url or path.name, path.name, terms)
-                photo.frame = coco.frame_of(image, path)
-                fresh = allowed and photo.path not in seen
-                photos[str(image.id)] = photo if fresh else None
-                if fresh:
-                    seen.add(photo.path)
+                is_allowed = self.settings.licenses == "any" or is_open(terms)
+                is_wanted = not listed or bool(names & listed)
+                photos.setdefault(str(image.id), None)
+                if is_allowed and is_wanted and photo.path not in used_paths:
+                    photo.frame = coco.frame_of(image, path)
+                    photos[str(image.id)] = photo
+                    used_paths.add(photo.path)
                     yield photo
-            for number, annotation in enumerate(content.annotations):
-                owner = photos.get(str(annotation.image_id))
-                if owner is None:
-                    self.skipped["filtered out" if str(annotation.image_id) in photos else "image absent"] += 1
-                    continue
-                result = self._segment(annotation, owner)
-                if isinstance(result, str):
-                    self.skipped[result] += 1
-                    continue
-                result.name = f"{Path(owner.source).stem}-{annotation.id or number}"
-                result.category = categories[str(annotation.category_id)]
-                yield result
+            yield from self._cutouts(content, photos)
+        if absent := sorted(listed - names_on_disk):
+            raise InputError(f"cutouts.images: lists {_some(absent)}, not among the images of {root}")
+
+    def _cutouts(self, content: coco.CocoFile, photos: dict[str, Record | None]) -> Iterator[Record]:
+        categories = content.category_names()
+        for number, annotation in enumerate(content.annotations):
+            photo = photos.get(str(annotation.image_id))
+            if photo is None:
+                self.skipped["filtered out" if str(annotation.image_id) in photos else "image absent"] += 1
+                continue
+            result = self._segment(annotation, photo)
+            if isinstance(result, str):
+                self.skipped[result] += 1
+                continue
+            result.name = f"{Path(photo.source).stem}-{annotation.id or number}"
+            result.category = categories[str(annotation.category_id)]
+            yield result
 
     def _segment(self, annotation: coco.Annotation, photo: Record) -> Record | str:
         """The annotation as a cut-out, or the reason to skip it."""
         if annotation.iscrowd:
             return "crowd"
-        if annotation.area and annotation.area < self.settings.min_area / 2:
+        # The stated area spares drawing most small outlines. One of 1 or less is a placeholder, or a share.
+        if annotation.area and 1 < annotation.area < self.settings.min_area / 2:
             return "tiny"
         rle = coco.outline(annotation, photo.frame)
         if rle is None:
@@ -160,18 +182,24 @@ class _Scan:
         if area < self.settings.min_area:
             return "tiny"
         x, y, width, height = coco_mask.toBbox(rle).tolist()
-        frame_height, frame_width = rle["size"]
-        edges = (x < 2) + (y < 2) + (x + width > frame_width - 2) + (y + height > frame_height - 2)
-        if edges >= 2 or area < 0.2 * width * height or max(width, height) > 8 * min(width, height):
+        frame = frame_height, frame_width = tuple(rle["size"])
+        margins = x, y, frame_width - x - width, frame_height - y - height
+        is_truncated = sum(margin < 2 for margin in margins) >= 2
+        is_sliver = max(width, height) > _MOST_ELONGATED * min(width, height)
+        if is_truncated or is_sliver or area < _LEAST_FILL * width * height:
             return "truncated or fragmentary"
         counts = rle["counts"] if isinstance(rle["counts"], str) else rle["counts"].decode()
-        frame = frame_height, frame_width
         return Record(photo.path, "", photo.source, photo.license, "", width, height, counts, frame)
 
 
-def _write(path: Path, kind: str, root: Path, records: Iterable[Record], scan: _Scan) -> None:
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+def _write(path: Path, role: str, root: Path, records: Iterable[Record], skipped: Counter[str]) -> None:
+    """`skipped` fills as `records` are read."""
     digest = hashlib.sha256()
-    licenses: Counter[str] = Counter()
+    licenses: Counter[str] = Counter()  # of images
     images: dict[str, int] = {}
     categories: dict[str, int] = {"": -1}
     rows = []
@@ -179,22 +207,23 @@ def _write(path: Path, kind: str, root: Path, records: Iterable[Record], scan: _
         for record in records:
             start = file.tell()
             file.write(msgspec.msgpack.encode(record))
-            digest.update(msgspec.msgpack.encode(msgspec.structs.astuple(record)[1:]))
+            _, *all_but_the_path = msgspec.structs.astuple(record)
+            digest.update(msgspec.msgpack.encode(all_but_the_path))
             licenses[record.license] += record.source not in images
             image = images.setdefault(record.source, len(images))
             rows.append((start, file.tell(), image, categories.setdefault(record.category, len(categories))))
         table = np.array(rows, _ROW)
-        cutouts = int((table["category"] >= 0).sum())
-        if not (len(table) if kind == "backgrounds" else cutouts):
-            reasons = "".join(f"; {count} {reason}" for reason, count in scan.skipped.items())
-            raise InputError(f"{root}: no usable {'pictures' if kind == 'backgrounds' else 'cut-outs'}{reasons}")
+        is_cutout = table["category"] >= 0
+        cutouts, photos = int(is_cutout.sum()), int((~is_cutout).sum())
+        if not (photos if role == "backgrounds" else cutouts):
+            reasons = "".join(f"; {count} {reason}" for reason, count in skipped.items())
+            raise InputError(f"{root}: no usable {'pictures' if role == 'backgrounds' else 'cut-outs'}{reasons}")
         # Images are ranked by a hash of their name, those with cut-outs first, so splits can take turns among them.
-        has_cutouts = np.isin(np.arange(len(images)), table["image_rank"][table["category"] >= 0])
-        shuffled = np.lexsort((np.array([hashlib.sha256(name.encode()).hexdigest() for name in images]), ~has_cutouts))
-        table["image_rank"] = np.argsort(shuffled)[table["image_rank"]]
-        summary = Summary(
-            kind, root.resolve().name, digest.hexdigest(), cutouts, len(table) - cutouts, licenses, scan.skipped
-        )
+        has_cutouts = np.isin(np.arange(len(images)), table["image_rank"][is_cutout])
+        hashes = np.array([hashlib.sha256(name.encode()).hexdigest() for name in images])
+        ranks = np.argsort(np.lexsort((hashes, ~has_cutouts)))
+        table["image_rank"] = ranks[table["image_rank"]]
+        summary = Summary(role, root.resolve().name, digest.hexdigest(), cutouts, photos, licenses, skipped)
         table_start = file.tell()
         file.write(table.tobytes())
         header_start = file.tell()

@@ -1,7 +1,10 @@
 """Fetching a COCO split once, into the cache."""
 
+import errno
 import os
+import shutil
 import zipfile
+import zlib
 from pathlib import Path
 
 import filelock
@@ -12,6 +15,8 @@ from synthgen.common.files import cache_folder
 
 SPLITS = ("train2017", "val2017")
 _HOME = "http://images.cocodataset.org"
+# What zipfile raises depends on where the damage is: in the index, the data, a flag, a name or an offset.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 
 
 def download_coco(split: str) -> Path:
@@ -41,7 +46,8 @@ def _fetch(url: str, folder: Path) -> Path:
         with requests.get(url, headers={"Range": f"bytes={have}-"}, stream=True, timeout=60) as response:
             if response.status_code != requests.codes.range_not_satisfiable:  # which means that all of it is here
                 response.raise_for_status()
-                have *= response.status_code == requests.codes.partial_content
+                if response.status_code != requests.codes.partial_content:
+                    have = 0  # the server starts again from the beginning
                 total = have + int(response.headers.get("Content-Length", 0))
                 bar = tqdm(desc=path.name, total=total, initial=have, unit="B", unit_scale=True, disable=None)
                 with bar, partial.open("ab" if have else "wb") as file:
@@ -57,7 +63,12 @@ def _unpack(archive: Path, folder: Path, prefix: str) -> None:
     try:
         with zipfile.ZipFile(archive) as packed:
             names = [name for name in packed.namelist() if name.startswith(prefix)]
+            if not names:
+                raise zipfile.BadZipFile(f"it has no {prefix}")
             packed.extractall(folder, tqdm(names, desc=f"unpacking {archive.name}", unit="file", disable=None))
-    except zipfile.BadZipFile as error:
+    except _DAMAGE as error:
+        if isinstance(error, OSError) and error.errno != errno.EINVAL:  # a full disk is not the archive's fault
+            raise
         archive.unlink()
+        shutil.rmtree(folder, ignore_errors=True)
         raise InputError(f"{archive.name}: arrived damaged ({error}); the same command fetches it again") from None

@@ -3,7 +3,7 @@
 import importlib.util
 import zlib
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from synthgen.common import draws
 from synthgen.common.drawing import shrink_to
+from synthgen.common.errors import InputError, Keyword
 from synthgen.common.reading import read_rgb
 from synthgen.sources.catalog import Catalog, Record, Summary, is_open, open_catalog
 from synthgen.sources.cutouts import load_cutout
@@ -27,10 +28,12 @@ BANK_CREDIT = Credit("built-in bank", "CC0-1.0")
 
 # Public-domain and CC0 photos inside scikit-image. Its coins are left out: models are evaluated on them.
 _BUNDLED = ("astronaut.png", "brick.png", "camera.png", "chelsea.png", "coffee.png", "grass.png", "rocket.jpg")
-_SWATCHES = 96
-_CACHE_PIXELS = 24_000_000
+_SWATCHES = 96  # photos to paint on objects; more add variety, and time spent decoding
+_SMALL_SIDE = 192  # pixels: enough for a swatch or a blurred background
+_CACHE_PIXELS = 24_000_000  # decoded and kept by each worker; more saves decoding, and costs memory
 
 # Source images take turns: of every 20, these go to each split. Any other split name gets one of the last two.
+_ROUND = 20
 _TURNS = {"train": [*range(7), *range(9, 16)], "val": [7, 16], "validation": [7, 16], "test": [8, 17]}
 _FEWEST_TO_SPLIT = 10
 
@@ -72,8 +75,11 @@ class _Pool:
 
 
 class Sources:
+    """`size` is the side of the samples in pixels, which bounds how large cut-outs and photos are kept."""
+
     def __init__(self, folders: Folders, settings: Cutouts, split: str, size: int) -> None:
-        self._size = size
+        if settings.images and folders.objects and not folders.coco:
+            raise InputError("cutouts.images: chooses among COCO images, and needs ", Keyword("coco"))
         catalogs = [open_catalog(role, root, settings) for role, root in folders.roots()]
         self.summaries: list[Summary] = [catalog.summary for catalog in catalogs]
         self.digests = tuple(summary.digest for summary in self.summaries)
@@ -82,7 +88,7 @@ class Sources:
         for catalog in catalogs:
             role = catalog.summary.kind
             turns = _turns(split, catalog.images, settings.holdout)
-            mine = np.isin(catalog.rows["image_rank"] % 20, turns)
+            mine = np.isin(catalog.rows["image_rank"] % _ROUND, turns)
             is_cutout = catalog.rows["category"] >= 0
             if role != "backgrounds":
                 self.turns[catalog.summary.digest] = turns
@@ -91,15 +97,17 @@ class Sources:
                 photos.append((catalog, np.flatnonzero(mine & ~is_cutout)))
         self._cutouts, self._photos = _Pool(cutouts), _Pool(photos)
         self.cutout_count, self.photo_count = len(self._cutouts), len(self._photos) or len(_BUNDLED)
+        # Users' photos are shown in their true colours. Data sets are taken as stored, as all their loaders do.
+        self._has_own_photos = bool(folders.backgrounds and len(self._photos))
         # Surfaces are not credited object by object, so they come only from photos that anyone may reuse.
         first_photos = range(min(len(self._photos), 4 * _SWATCHES))
         reusable = [self._photos[index].path for index in first_photos if is_open(self._photos[index].license)]
         self._swatches = [*map(Path, reusable[:_SWATCHES]), *map(_bundled, _BUNDLED)]
-        self._longest = min(max(size // 2, 64), 1024)
+        self._longest_cutout = min(max(size // 2, 64), 1024)
         self.cutout = lru_cache(1024)(self._cutouts.__getitem__)
-        self.cutout_pixels = lru_cache(2 * _CACHE_PIXELS // self._longest**2)(self._load_cutout)
-        self._small = lru_cache(512)(lambda path: shrink_to(read_rgb(path), 192))
-        self._large = lru_cache(max(_CACHE_PIXELS // (2 * size) ** 2, 1))(self._load_photo)
+        self.cutout_pixels = lru_cache(2 * _CACHE_PIXELS // self._longest_cutout**2)(self._load_cutout)
+        self._small = lru_cache(512)(partial(_load_photo, longest=_SMALL_SIDE))
+        self._large = lru_cache(max(_CACHE_PIXELS // (2 * size) ** 2, 1))(partial(_load_photo, longest=2 * size))
 
     def draw_cutouts(self, rng: draws.Rng, count: int) -> tuple[int, ...]:
         """A random cut-out, then up to `count - 1` others of its category."""
@@ -112,8 +120,10 @@ class Sources:
         return tuple(dict.fromkeys([index, *rng.choice(alike, count - 1).tolist()]))
 
     def photo(self, index: int, small: bool) -> np.ndarray:
+        """(H, W, 3) uint8, at most twice the samples' size, or `_SMALL_SIDE` if `small`."""
         path = Path(self._photos[index].path) if len(self._photos) else _bundled(_BUNDLED[index])
-        return self._small(path) if small else self._large(path)
+        load = self._small if small else self._large
+        return load(path, self._has_own_photos)
 
     def photo_credit(self, index: int) -> Credit:
         if len(self._photos):
@@ -122,18 +132,21 @@ class Sources:
 
     def swatch(self, rng: draws.Rng) -> np.ndarray:
         """A small photo to paint on an object."""
-        return self._small(self._swatches[draws.integer(rng, (0, len(self._swatches) - 1))])
+        return self._small(self._swatches[draws.integer(rng, (0, len(self._swatches) - 1))], False)
 
     def _load_cutout(self, index: int) -> np.ndarray:
-        return load_cutout(self.cutout(index), self._longest)
+        return load_cutout(self.cutout(index), self._longest_cutout)
 
-    def _load_photo(self, path: Path) -> np.ndarray:
-        return shrink_to(read_rgb(path), 2 * self._size)
+
+def _load_photo(path: Path, use_profile: bool, longest: int) -> np.ndarray:
+    return shrink_to(read_rgb(path, use_profile=use_profile), longest)
 
 
 def _turns(split: str, images: int, holdout: bool) -> list[int]:
+    """The places in each round of source images that go to `split`: all of them, if there are too few to divide."""
     turns = _TURNS.get(split, [18 + zlib.crc32(split.encode()) % 2])
-    return turns if holdout and images >= max(_FEWEST_TO_SPLIT, turns[0] + 1) else list(range(20))
+    can_divide = images >= _FEWEST_TO_SPLIT and images > turns[0]
+    return turns if holdout and can_divide else list(range(_ROUND))
 
 
 def _bundled(name: str) -> Path:

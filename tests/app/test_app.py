@@ -1,4 +1,5 @@
 import io
+import mimetypes
 import re
 import shutil
 import subprocess
@@ -6,8 +7,11 @@ import sys
 
 import numpy as np
 import pytest
+import tifffile
+from pictures import swapped_profile
 from PIL import Image
 
+from synthgen.common.drawing import encode_picture
 from training.app.server import create_app
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
@@ -81,3 +85,29 @@ def test_other_sites_and_stale_photos_are_refused():
     upload = {"photo": (io.BytesIO(), "a.png")}
     assert client.post("/photos", data=upload, headers={"Origin": "http://elsewhere.example"}).status_code == 403
     assert "no longer open" in client.post("/photos/old/regroup", data="{}").json["error"]
+
+
+def test_scripts_are_served_as_scripts_whatever_the_system_says(monkeypatch):
+    mimetypes.init()
+    monkeypatch.setitem(mimetypes.types_map, ".js", "text/plain")
+    assert create_app().test_client().get("/static/page.js").mimetype == "text/javascript"
+
+
+def test_an_uploaded_stack_is_read_as_the_commands_read_it(table):
+    stack = io.BytesIO()
+    tifffile.imwrite(stack, np.stack([table.image, table.image // 2]), imagej=True, metadata={"axes": "ZYXS"})
+    client = create_app().test_client()
+
+    def upload(z):
+        return client.post("/photos", data={"photo": (io.BytesIO(stack.getvalue()), "a.tif"), "z": z}).json
+
+    assert upload("")["error"].startswith("a.tif: has the axes ZYX")
+    assert [group["count"] for group in upload("max")["groups"]] == [12, 8]
+
+
+def test_the_edited_picture_keeps_its_pixels_and_profile(table):
+    photo = io.BytesIO(encode_picture(table.image, ".png", swapped_profile()))
+    client = create_app().test_client()
+    url = client.post("/photos", data={"photo": (photo, "a.png")}).json["url"]
+    edited = Image.open(io.BytesIO(client.get(f"{url}/edited.png").data))
+    assert np.array_equal(edited, table.image) and edited.info["icc_profile"] == swapped_profile()

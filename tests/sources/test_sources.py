@@ -12,7 +12,9 @@ from pictures import OPEN, coco_folder
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from synthgen import Dataset, Generator, load_recipe
+from synthgen import Dataset, Generator, InputError, load_recipe
+from synthgen.sources.catalog import open_catalog
+from synthgen.sources.settings import Cutouts
 
 QUIET = ["size=128", "background.kinds=flat", "objects.color_jitter=0"]
 SMALL = "--n", 2, "--size", 64
@@ -126,6 +128,23 @@ def test_own_objects_on_own_backgrounds(cli, refused, tmp_path):
     assert "sky.png: has no transparency" in refused("synthgen", "coco-repeat", "--objects", "photos")
 
 
+def test_listed_images_are_used_and_absent_ones_named(tmp_path):
+    coco = coco_folder(tmp_path, 3)
+    assert len(sources(generator('cutouts.images=["1.jpg"]', coco=coco), 10)) == 1
+    with pytest.raises(InputError, match=r"cutouts\.images: lists 7\.jpg, not among"):
+        generator('cutouts.images=["1.jpg", "7.jpg"]', coco=coco)
+
+
+def test_results_inside_a_folder_of_photos_are_not_backgrounds(cli, tmp_path):
+    (tmp_path / "photos").mkdir()
+    for name in ("preview.png", "sky.png", "sky.png.overlay.jpg"):
+        Image.new("RGB", (80, 60)).save(tmp_path / "photos" / name)
+    cli("synthgen", "inshape", *SMALL, "--out", "photos/data")
+    assert (tmp_path / "photos" / "data" / "preview.png").exists()
+    catalog = open_catalog("backgrounds", tmp_path / "photos", Cutouts())
+    assert [catalog[index].source for index in range(catalog.summary.photos)] == ["preview.png", "sky.png"]
+
+
 def test_the_bank_is_never_passed_off_as_coco(cli, tmp_path):
     assert "built-in object bank, not COCO" in cli("synthgen", "coco-repeat", *SMALL, "--out", "d").err
     for name in ("manifest.json", "README.md"):
@@ -152,8 +171,11 @@ class Mirror(http.server.BaseHTTPRequestHandler):
         pass
 
 
-def test_a_download_resumes_and_happens_once(cli, refused, tmp_path, monkeypatch):
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """A COCO mirror's archives by path, and the byte at which each request to it started."""
     coco, files, asked = coco_folder(tmp_path / "coco", 2), {}, []
+    monkeypatch.setenv("SYNTHGEN_CACHE", str(tmp_path / "cache"))
     for url, part in (("/annotations/annotations_trainval2017.zip", "annotations"), ("/zips/val2017.zip", "val2017")):
         with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
             archive.writestr("padding", bytes(400_000))
@@ -164,10 +186,32 @@ def test_a_download_resumes_and_happens_once(cli, refused, tmp_path, monkeypatch
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("SYNTHGEN_COCO_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        command = "synthgen", "coco-repeat", *SMALL, "--coco", "val2017", "--out"
-        assert "the same command resumes" in refused(*command, "a")
-        cli(*command, "a")
-        cli(*command, "b")
+        yield files, asked
         server.shutdown()
+
+
+DOWNLOAD = "synthgen", "coco-repeat", *SMALL, "--coco", "val2017", "--out"
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda whole: b"<html>Log in</html>", lambda whole: whole[:-900], lambda whole: whole.replace(b"JFIF", b"JFIX")],
+    ids=["a login page", "cut", "changed"],
+)
+def test_a_damaged_archive_is_named_and_fetched_again(cli, refused, mirror, spoil):
+    files, _ = mirror
+    whole = files["/zips/val2017.zip"]
+    files["/zips/val2017.zip"] = spoil(whole)
+    refused(*DOWNLOAD, "a")  # the dropped connection
+    assert "val2017.zip: arrived damaged" in refused(*DOWNLOAD, "a")
+    files["/zips/val2017.zip"] = whole
+    assert "2 train samples" in cli(*DOWNLOAD, "a").out
+
+
+def test_a_download_resumes_and_happens_once(cli, refused, mirror, tmp_path):
+    _, asked = mirror
+    assert "the same command resumes" in refused(*DOWNLOAD, "a")
+    cli(*DOWNLOAD, "a")
+    cli(*DOWNLOAD, "b")
     assert len(asked) == 3 and asked[1] > 0
     assert json.loads((tmp_path / "b" / "manifest.json").read_text())["splits"]["train"]["sources"][0]["cutouts"] == 2

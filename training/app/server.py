@@ -1,6 +1,8 @@
 """The page's requests."""
 
 import io
+import mimetypes
+import re
 import secrets
 import tempfile
 import threading
@@ -9,12 +11,14 @@ from typing import Any
 
 import flask
 import msgspec
+from werkzeug.datastructures import FileStorage
 from werkzeug.exceptions import HTTPException
 
 from synthgen.common.drawing import data_url, encode_picture, shrink_to
-from synthgen.common.errors import InputError
+from synthgen.common.errors import InputError, Keyword
 from synthgen.common.label_maps import encode_labels
-from synthgen.common.reading import read_rgb
+from synthgen.common.rasters.planes import Plane
+from synthgen.common.reading import Photo, read_photo
 from training.app.workspace import Workspace
 from training.common.tables import csv_text
 from training.counter.outputs import OBJECT_COLUMNS, object_rows
@@ -23,8 +27,9 @@ from training.networks.loading import load_detector
 from training.scene.storage import prototype_strip
 
 _KEPT = 4  # photos, the latest used
-_SHOWN_SIDE = 2400
+_SHOWN_SIDE = 2400  # pixels; more is sharper on a large screen, and slower to send
 _MOST_BYTES = 1 << 30
+_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html", ".csv": "text/csv"}
 
 
 class _Request(msgspec.Struct):
@@ -34,7 +39,34 @@ class _Request(msgspec.Struct):
     group: int = 0
 
 
+def _index(field: str) -> int | None:
+    """A field of the form that holds a number counted from 0, or nothing."""
+    text = flask.request.form.get(field, "").strip()
+    if text and not text.isdecimal():
+        raise InputError(Keyword(field), f" {text}: must be a whole number" + (", or max" if field == "z" else ""))
+    return int(text) if text else None
+
+
+def _z_plane() -> Plane:
+    return "max" if flask.request.form.get("z", "").strip().lower() == "max" else _index("z")
+
+
+def _read_upload(upload: FileStorage, name: str, channel: int | None, z: Plane) -> Photo:
+    """Exactly as the commands read the same file."""
+    suffix = Path(name).suffix
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "photo" + (suffix if re.fullmatch(r"\.[A-Za-z0-9]{1,8}", suffix) else ""))
+        upload.save(path)
+        try:
+            return read_photo(path, channel, z)
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), name)) from None
+
+
 def create_app(weights: Path | None = None) -> flask.Flask:
+    # Windows' registry may give other types, and a browser runs no script and applies no style that has one.
+    for suffix, media_type in _MEDIA_TYPES.items():
+        mimetypes.add_type(media_type, suffix)
     app, model, lock = flask.Flask(__name__), load_detector(weights), threading.Lock()
     # Other names would let a web page that points its own name at this computer read the photos.
     app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=_MOST_BYTES)
@@ -43,7 +75,7 @@ def create_app(weights: Path | None = None) -> flask.Flask:
     def workspace(key: str) -> Workspace:
         if key not in workspaces:
             flask.abort(404, "This photo is no longer open. Drop it again.")
-        workspaces[key] = workspaces.pop(key)
+        workspaces[key] = workspaces.pop(key)  # to the end, as the latest used
         return workspaces[key]
 
     @app.before_request
@@ -73,14 +105,10 @@ def create_app(weights: Path | None = None) -> flask.Flask:
     def open_photo() -> dict[str, Any]:
         upload = flask.request.files["photo"]
         name = Path(upload.filename or "photo").name
-        with tempfile.TemporaryDirectory() as folder:
-            upload.save(path := Path(folder, "photo.tif" if name.lower().endswith((".tif", ".tiff")) else "photo"))
-            try:
-                image = read_rgb(path, flask.request.form.get("channel", type=int))
-            except InputError as error:
-                raise InputError(str(error).replace(str(path), name).replace("--channel", "channel")) from None
+        image, profile = _read_upload(upload, name, _index("channel"), _z_plane())
         with lock:
-            workspaces[key := secrets.token_urlsafe()] = opened = Workspace(model, name, image)
+            key, opened = secrets.token_urlsafe(), Workspace(model, name, image, profile)
+            workspaces[key] = opened
             for old in list(workspaces)[:-_KEPT]:
                 del workspaces[old]
             return opened.state() | {"url": f"/photos/{key}", "width": image.shape[1], "height": image.shape[0]}
@@ -88,10 +116,17 @@ def create_app(weights: Path | None = None) -> flask.Flask:
     @app.post("/photos/<key>/<any(regroup, pick, correct, remove):action>")
     def change(key: str, action: str) -> dict[str, Any]:
         asked = msgspec.json.decode(flask.request.data, type=_Request)
-        arguments: dict[str, list[float]] = {"regroup": [asked.granularity], "remove": [asked.group]}
         with lock:
-            getattr(workspace(key), action)(*arguments.get(action, [asked.x, asked.y]))
-            return workspace(key).state()
+            opened = workspace(key)
+            if action == "regroup":
+                opened.regroup(asked.granularity)
+            elif action == "pick":
+                opened.pick(asked.x, asked.y)
+            elif action == "correct":
+                opened.correct(asked.x, asked.y)
+            else:
+                opened.remove(asked.group)
+            return opened.state()
 
     @app.post("/photos/<key>/fit")
     def fit(key: str) -> dict[str, Any]:
@@ -108,8 +143,8 @@ def create_app(weights: Path | None = None) -> flask.Flask:
         with lock:
             opened = workspace(key)
             content = {
-                "view.jpg": lambda: encode_picture(shrink_to(opened.edited, _SHOWN_SIDE), ".jpg"),
-                "edited.png": lambda: encode_picture(opened.edited, ".png"),
+                "view.jpg": lambda: encode_picture(shrink_to(opened.edited, _SHOWN_SIDE), ".jpg", opened.profile),
+                "edited.png": lambda: encode_picture(opened.edited, ".png", opened.profile),
                 "mask.png": lambda: encode_labels(opened.found.labels),
                 "objects.csv": lambda: csv_text(OBJECT_COLUMNS, object_rows(opened.name, opened.found)),
             }[file]()

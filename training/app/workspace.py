@@ -9,6 +9,7 @@ import numpy as np
 from synthgen.common.drawing import group_colors
 from synthgen.common.errors import InputError
 from synthgen.common.label_maps import measure
+from synthgen.common.rasters.profiles import to_srgb
 from training.counter.detections import PATCH, PATCH_REACH, Detections
 from training.counter.finding import Finder
 from training.counter.grouping import DEFAULT_GRANULARITY
@@ -22,8 +23,11 @@ _PICKED = "picked kind"
 class Workspace:
     """An object's `origins` entry is its id here, which lasts through regrouping."""
 
-    def __init__(self, model: Model, name: str, image: np.ndarray) -> None:
-        self.name, self.image, self.edited, self.finder = name, image, image, Finder(model, image)
+    def __init__(self, model: Model, name: str, image: np.ndarray, profile: bytes | None = None) -> None:
+        """`image` is (H, W, 3) uint8 in the colour space of the ICC `profile`, and so is `edited`."""
+        self.name, self.edited, self.profile = name, image, profile
+        self.image = to_srgb(image, profile)
+        self.finder = Finder(model, self.image)
         self.granularity = DEFAULT_GRANULARITY
         self._outlines: dict[int, list[list[int]]] = {}
         self._sent = 0
@@ -64,10 +68,8 @@ class Workspace:
 
     def state(self) -> dict[str, Any]:
         """What the page draws. An outline is sent only once."""
-        fresh, self._sent = (
-            {id: self._outlines[id] for id in range(self._sent, len(self._outlines))},
-            len(self._outlines),
-        )
+        fresh = {id: self._outlines[id] for id in range(self._sent, len(self._outlines))}
+        self._sent = len(self._outlines)
         found, colors = self.found.detections, group_colors(len(self.found.names)).tolist()
         groups = [
             {"name": name, "count": count, "color": color, "objects": found.origins[found.kinds == index].tolist()}
@@ -86,7 +88,8 @@ class Workspace:
         added = replace(self._added, kinds=np.zeros(len(self._added), int))
         if len(added) and len(found):
             added = replace(added, kinds=found.kinds[(added.embeddings @ found.embeddings.T).argmax(1)])
-        names = names or ["added"] * bool(len(added))
+        if len(added) and not names:
+            names = ["added"]
         self.found = Count(self.image, names, Detections.join([found, added]), pool)
 
     def _strike(self, objects: Detections) -> None:

@@ -3,37 +3,48 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from PIL import Image
 
-from synthgen.common.errors import InputError
-from synthgen.common.reading import flatten, read_rgb, to_uint8
+from synthgen.common.errors import InputError, Keyword
+from synthgen.common.rasters.planes import Plane
+from synthgen.common.rasters.profiles import to_srgb
+from synthgen.common.rasters.raster import Raster
+from synthgen.common.rasters.showing import flatten, show
+from synthgen.common.reading import Photo, read_photo
 
 Picture = str | os.PathLike[str] | Image.Image | np.ndarray
 Boxes = Sequence[Sequence[float]] | np.ndarray
 Exemplars = Boxes | Mapping[str, Boxes] | None
-Plane = Literal["max"] | int | None  # of a Z stack
 UNNAMED = "object"
 _SMALLEST_SIDE = 2
 
 
 def as_rgb(image: Picture, channel: int | None = None, z: Plane = None) -> np.ndarray:
+    """(H, W, 3) uint8 sRGB."""
+    photo = as_photo(image, channel, z)
+    return to_srgb(photo.pixels, photo.profile)
+
+
+def as_photo(image: Picture, channel: int | None = None, z: Plane = None) -> Photo:
+    """An array is one picture in sRGB, (H, W) or (H, W, channels), so it has no Z planes to choose from."""
     if isinstance(image, Image.Image):
-        return read_rgb(image, channel, z)
+        return read_photo(image, channel, z)
     if isinstance(image, str | os.PathLike):
-        return read_rgb(Path(image), channel, z)
+        return read_photo(Path(image), channel, z)
     pixels = np.asarray(image)
+    if z not in (None, 0, "max"):
+        raise InputError(Keyword("z"), f" {z}: an array has no Z axis; pass one plane of it, or its maximum")
     if channel is not None:
         if pixels.ndim != 3 or not 0 <= channel < pixels.shape[2]:
-            raise InputError(f"channel {channel}: not in an array of shape {pixels.shape}")
+            raise InputError(Keyword("channel"), f" {channel}: not in an array of shape {pixels.shape}")
         pixels = pixels[..., channel]
-    return flatten(to_uint8(pixels, "image"))
+    return Photo(flatten(show(Raster.of_array(pixels, "image"))))
 
 
 def named_boxes(exemplars: Exemplars, image: np.ndarray) -> dict[str, np.ndarray]:
-    """(E, 4) boxes by kind, cut to the image. No exemplars give an empty table."""
+    """(E, 4) x0, y0, x1, y1 boxes by kind, cut to the image. No exemplars give an empty table."""
     if exemplars is None or not len(exemplars):
         return {}
     table = exemplars if isinstance(exemplars, Mapping) else {UNNAMED: exemplars}
@@ -46,12 +57,15 @@ def _checked(name: str, boxes: Boxes, height: int, width: int) -> np.ndarray:
     except (ValueError, TypeError):
         given = np.zeros((0, 0))
     if given.shape[1:] != (4,) or not len(given) or not np.isfinite(given).all():
-        raise InputError(f"exemplars of {name!r}: expected one or more boxes of four numbers, x0, y0, x1, y1")
-    inside = given.clip(0, [width, height] * 2)
-    for box, cut in zip(given, inside, strict=True):
-        text = "box " + ",".join(f"{value:g}" for value in box)
+        raise InputError(
+            Keyword("exemplars"), f" of {name!r}: expected one or more boxes of four numbers, x0, y0, x1, y1"
+        )
+    ordered = np.sort(given.reshape(-1, 2, 2), axis=1).reshape(-1, 4)  # a box may be dragged from any corner
+    inside = ordered.clip(0, [width, height, width, height])
+    for typed, box, cut in zip(given, ordered, inside, strict=True):
+        text = "box " + ",".join(f"{value:g}" for value in typed)
         if (box[2:] - box[:2]).min() < _SMALLEST_SIDE:
-            raise InputError(f"{text}: is empty; X1 and Y1 must exceed X0 and Y0 by at least {_SMALLEST_SIDE} pixels")
+            raise InputError(f"{text}: is empty; its corners must be {_SMALLEST_SIDE} or more pixels apart in x and y")
         if (cut[2:] - cut[:2]).prod() < 0.5 * (box[2:] - box[:2]).prod():
             raise InputError(f"{text}: lies outside the {width}x{height} image")
     return inside

@@ -103,7 +103,7 @@ def _offered_groups(found: Count) -> list[tuple[Count, str | None]]:
     alternatives = getattr(found, "alternatives", [])[:_OFFERED_ALTERNATIVES]
     offered = [(other, next(iter(other.counts), None)) for other in alternatives]
     own = list(found.counts)[: _OFFERED_GROUPS - len(offered)]
-    return offered + ([(found, group) for group in own] or [(found, None)])
+    return [*offered, *((found, group) for group in own)] if own else [*offered, (found, None)]
 
 
 def _judge_boxes(kind: TrueObjects, found: Count, group: str | None) -> Figures:

@@ -15,12 +15,13 @@ from PIL import Image
 
 from synthgen.common import coco
 from synthgen.common.errors import InputError
-from synthgen.common.reading import image_files, read_pixels, read_rgb
+from synthgen.common.reading import image_files, read_rgb
 from synthgen.render.sample import Sample
 from synthgen.shards.dataset import Dataset
 from synthgen.shards.generator import Generator
 from synthgen.shards.manifest import read_manifest
 from synthgen.shards.tars import sample_key
+from training.evaluation.dot_maps import read_dots
 
 T = TypeVar("T")
 EXEMPLARS = 3  # boxes of each kind, where the data set leaves the choice to us
@@ -68,11 +69,6 @@ class Example:
         return {name: kind.exemplars for name, kind in self.kinds.items() if kind.exemplars}
 
 
-def _dots(path: Path) -> TrueObjects:
-    rows, columns = np.nonzero(read_pixels(path)[..., :3].any(2))
-    return TrueObjects(len(rows), np.column_stack([columns, rows]) + 0.5)
-
-
 def _file(path: Path, kinds: dict[str, TrueObjects]) -> Example:
     return Example(path.name, lambda: read_rgb(path), kinds)
 
@@ -86,7 +82,8 @@ def dot_maps(root: Path, split: str | None = None) -> Iterator[Example]:
         partner = maps.get(path.stem) or maps.get(re.sub(r"[_-]?cells?$", "", path.stem))
         if partner is None:
             raise InputError(f"{path}: has no dot map (such as {path.stem}_dots.png or dots/{path.stem}.png)")
-        yield _file(path, {"objects": _dots(partner)})
+        points = read_dots(partner)
+        yield _file(path, {"objects": TrueObjects(len(points), points)})
 
 
 class _FscLabels(msgspec.Struct):

@@ -43,6 +43,7 @@ function open(file) {
     const form = new FormData();
     form.append("photo", file);
     form.append("channel", $("channel").value);
+    form.append("z", $("z").value);
     photo = await post("/photos", form);
     outlines = new Map();
     await loadPicture();
@@ -126,7 +127,7 @@ $("fit").onclick = () => enqueue("Fitting; this takes some seconds…", async ()
 
 $("granularity").oninput = $("all").onclick = regroup;
 $("outlined").onchange = draw;
-$("photo").onchange = $("channel").onchange = () => open($("photo").files[0]);
+$("photo").onchange = $("channel").onchange = $("z").onchange = () => open($("photo").files[0]);
 document.ondragover = (event) => event.preventDefault();
 document.ondrop = (event) => {
   event.preventDefault();
