@@ -62,7 +62,7 @@ def edit(folder: Path, out: Path, save: Path | None, overwrite: bool, **asked: A
     if save:
         require_empty(save, overwrite)
     scene = _apply(training.load_scene(folder), **asked)
-    save_picture(out, scene.edited_photo())
+    save_picture(out, scene.edited_photo(), scene.profile)
     if save:
         scene.save(save, overwrite=True)
     click.echo(f"{click.format_filename(out)}: {len(scene.edited)} instances changed")

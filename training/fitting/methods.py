@@ -1,5 +1,6 @@
 """`training.fit`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -7,7 +8,9 @@ import numpy as np
 import torch
 
 from synthgen.common.errors import InputError, Keyword
-from training.common.inputs import Exemplars, Picture, Plane, as_rgb, named_boxes
+from synthgen.common.rasters.profiles import to_srgb
+from synthgen.common.reading import Photo
+from training.common.inputs import Exemplars, Picture, Plane, as_photo, named_boxes
 from training.config import CropsConfig
 from training.counter.counting import count
 from training.counter.grouping import DEFAULT_GRANULARITY
@@ -42,7 +45,8 @@ def fit(
     """
     if method not in get_args(Method):
         raise InputError(Keyword("method"), f" {method!r}: choose fast, crops or average")
-    pixels = as_rgb(image, channel, z)
+    photo = as_photo(image, channel, z)
+    pixels = to_srgb(*photo)
     boxes = named_boxes(exemplars, pixels)
     if method == "crops" and len(boxes) > 1:
         raise InputError(
@@ -54,13 +58,13 @@ def fit(
         with seeded():  # the first call builds the detector
             found = count(pixels, boxes, granularity=granularity, weights=weights_for(weights, "detector"))
         if method != "crops" or not found.total:
-            return fit_counted(found, method)
+            return fit_counted(found, method, photo)
         stand_ins, points = _most_prominent(found)
         boxes = boxes or stand_ins
     [(name, shown)] = boxes.items()
     with torch.enable_grad():
-        prototype, elements = fit_crops(pixels, shown, points, config, weights_for(weights, "decoder"), progress)
-    return assemble(pixels, [name], [prototype], elements)
+        prototype, elements = fit_crops(photo.pixels, shown, points, config, weights_for(weights, "decoder"), progress)
+    return replace(assemble(photo.pixels, [name], [prototype], elements), profile=photo.profile)
 
 
 def _most_prominent(found: Count) -> tuple[dict[str, np.ndarray], np.ndarray]:
@@ -73,14 +77,15 @@ def _most_prominent(found: Count) -> tuple[dict[str, np.ndarray], np.ndarray]:
 
 
 @torch.enable_grad()
-def fit_counted(found: Count, method: Method = "fast") -> Scene:
-    """The scene of objects that are already counted."""
+def fit_counted(found: Count, method: Method = "fast", photo: Photo | None = None) -> Scene:
+    """The scene of objects that are already counted. `photo` is `found.image` in its own colours, if not sRGB."""
+    pixels, profile = photo or Photo(found.image)
     if not found.total:
-        return assemble(found.image, [], [], Elements.at(torch.zeros(0, 2), torch.zeros(0, 2, 2)))
+        return replace(assemble(pixels, [], [], Elements.at(torch.zeros(0, 2), torch.zeros(0, 2, 2))), profile=profile)
     fit_objects = fit_average if method == "average" else fit_fast
-    prototypes, elements = fit_objects(found.image, found)
+    prototypes, elements = fit_objects(pixels, found)
     names = [name for name, number in found.counts.items() if number]
-    return assemble(found.image, names, prototypes, elements, seen=found.labels > 0)
+    return replace(assemble(pixels, names, prototypes, elements, seen=found.labels > 0), profile=profile)
 
 
 def weights_for(weights: str | Path | None, kind: str) -> str | Path | None:

@@ -27,6 +27,7 @@ class Composition:
     elements: Elements
     ids: np.ndarray
     edited: frozenset[int] = frozenset()  # ids that no longer are as the photo shows them
+    profile: bytes | None = None  # ICC: the colour space of the photo and of all that is drawn; None for sRGB
 
     def __len__(self) -> int:
         return len(self.elements)

@@ -13,7 +13,7 @@ from synthgen.common.drawing import outline_groups, save_picture
 from synthgen.common.errors import InputError
 from synthgen.common.files import require_empty, sole_writer, write_atomic
 from synthgen.common.label_maps import decode_labels, encode_labels
-from synthgen.common.reading import read_pixels, read_rgb
+from synthgen.common.reading import read_photo, read_pixels, read_rgb
 from training.common.tables import csv_text
 from training.scene.composition import Composition
 from training.scene.elements import SIDE, Elements, usual_frame
@@ -58,16 +58,15 @@ def write_fit(scene: Composition, folder: Path, overwrite: bool = False) -> None
                 stale.unlink()
         for index, knots in enumerate(scene.prototypes):
             strip = (knots * 255).round().byte().permute(2, 0, 3, 1).flatten(1, 2).numpy()
-            save_picture(folder / "prototypes" / f"{index + 1}-strip.png", strip)
-            save_picture(folder / "prototypes" / f"{index + 1}.png", portrait(scene, index, 0.5))
+            save_picture(folder / "prototypes" / f"{index + 1}-strip.png", strip, scene.profile)
+            save_picture(folder / "prototypes" / f"{index + 1}.png", portrait(scene, index, 0.5), scene.profile)
             for number, appearance in enumerate(np.linspace(0, 1, min(len(knots), _CUTOUTS))):
-                save_picture(
-                    folder / "objects" / f"group-{index + 1}" / f"{number}.png", portrait(scene, index, appearance)
-                )
-        save_picture(folder / "photo.png", scene.photo)
+                cutout = portrait(scene, index, appearance)
+                save_picture(folder / "objects" / f"group-{index + 1}" / f"{number}.png", cutout, scene.profile)
+        save_picture(folder / "photo.png", scene.photo, scene.profile)
         write_atomic(folder / "photo.mask.png", encode_labels(scene.photo_masks))
-        save_picture(folder / "reconstruction.png", scene.render())
-        save_picture(folder / "decomposition.png", decomposition(scene))
+        save_picture(folder / "reconstruction.png", scene.render(), scene.profile)
+        save_picture(folder / "decomposition.png", decomposition(scene), scene.profile)
         write_atomic(folder / "instances.csv", _table(scene))
         columns = [getattr(scene.elements, name).tolist() for name in _Instance.__struct_fields__[1:]]
         instances = [_Instance(*row) for row in zip(scene.ids.tolist(), *columns, strict=True)]
@@ -97,17 +96,16 @@ def read_fit(folder: Path, as_type: type[_Loaded]) -> _Loaded:
     prototypes = [
         _read_strip(path.parent / "prototypes" / f"{index + 1}-strip.png") for index in range(len(stored.groups))
     ]
-    photo, masks = read_rgb(path.parent / "photo.png"), path.parent / "photo.mask.png"
+    (photo, profile), masks = read_photo(path.parent / "photo.png"), path.parent / "photo.mask.png"
     if read_rgb(masks).shape != photo.shape:
         raise InputError(f"{masks}: is not the size of photo.png")
     ids, edited = np.array([item.id for item in stored.instances], int), frozenset(stored.edited)
-    return as_type(
-        photo, decode_labels(masks.read_bytes()), stored.background, stored.groups, prototypes, elements, ids, edited
-    )
+    labels = decode_labels(masks.read_bytes())
+    return as_type(photo, labels, stored.background, stored.groups, prototypes, elements, ids, edited, profile)
 
 
 def _read_strip(path: Path) -> Tensor:
-    strip = read_pixels(path)
+    strip = read_pixels(path, use_profile=False)
     if strip.shape[::2] != (SIDE, 4) or strip.shape[1] % SIDE or strip.shape[1] < 2 * SIDE:
         raise InputError(f"{path}: must be RGBA, and two or more {SIDE}x{SIDE} squares in a row")
     return torch.from_numpy(strip).unflatten(1, (-1, SIDE)).permute(1, 3, 0, 2) / 255
