@@ -74,7 +74,8 @@ class CocoFile(msgspec.Struct):
 
     def category_names(self) -> dict[str, str]:
         """By id, for each category in use. One without a name goes by its id."""
-        names = {str(item.id): str(item.name) for item in self.categories or () if item.name not in (None, "")}
+        typed = {str(item.id): str(item.name).strip() for item in self.categories or () if item.name is not None}
+        names = {id: name for id, name in typed.items() if name}
         return {str(item.category_id): str(item.category_id) for item in self.annotations} | names
 
 

@@ -86,3 +86,8 @@ def test_an_outline_with_an_unusable_coordinate_is_skipped(tmp_path):
     subprocess.run([*command, *options], check=True)
     (source,) = json.loads((tmp_path / "out" / "manifest.json").read_text())["splits"]["train"]["sources"]
     assert source["cutouts"] == 1 and source["skipped"] == {"no usable outline": 5}
+
+
+def test_spaces_around_a_name_make_no_other_kind(tmp_path):
+    root = coco_folder(tmp_path, 1, lambda content: content["categories"][0].update(name=" leaf "))
+    assert list(read("coco", root)[0].kinds) == ["leaf"]

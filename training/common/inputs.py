@@ -79,6 +79,6 @@ def parse_boxes(options: Sequence[str]) -> dict[str, list[list[float]]]:
         try:
             x0, y0, x1, y1 = map(float, numbers.strip(" []()").split(","))
         except ValueError:
-            raise InputError(f"--box {option}: expected [NAME=]X0,Y0,X1,Y1") from None
+            raise InputError(Keyword("exemplars"), f" {option}: expected [NAME=]X0,Y0,X1,Y1") from None
         table.setdefault(name.strip() or UNNAMED, []).append([x0, y0, x1, y1])
     return table

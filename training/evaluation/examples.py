@@ -249,6 +249,8 @@ def read(
     if names is not None:
         lines = names.read_text(encoding="utf-8-sig", errors="replace").splitlines()
         listed = {line.strip() for line in lines} - {""}
+        if not listed:
+            raise InputError(f"{names}: lists no images")
         if unknown := listed - {example.name for example in found}:
             raise InputError(f"{names}: lists {min(unknown)!r}, which is not among the images of {root}")
         found = [example for example in found if example.name in listed]
