@@ -21,6 +21,8 @@ _PALETTES = {
     "pale": ((0, 1), (0, 0.2), (0.75, 1)),
     "bright": ((0, 1), (0, 1), (0.6, 1)),
     "dye": ((0, 1), (0.9, 1), (0.4, 1)),
+    "grey": ((0, 1), (0, 0.08), (0.1, 0.95)),
+    "foliage": ((0.12, 0.4), (0.25, 0.85), (0.25, 0.8)),
     "stain": ((0.55, 1.1), (0.2, 0.8), (0.3, 0.85)),
 }
 
@@ -28,6 +30,16 @@ _PALETTES = {
 def stream(*key: object) -> Rng:
     """A generator that depends on `key` alone."""
     return np.random.default_rng(int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:16]))
+
+
+def chance(rng: Rng, probability: float) -> bool:
+    """Draws nothing at 0, so that a setting which is off leaves the later draws as they are without it."""
+    return probability > 0 and rng.random() < probability
+
+
+def amount(rng: Rng, span: tuple[float, float]) -> float:
+    """As `uniform`, and draws nothing from a range of one value, for the same reason as `chance`."""
+    return span[0] if span[0] == span[1] else uniform(rng, span)
 
 
 def uniform(rng: Rng, span: tuple[float, float]) -> float:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, fields, is_dataclass
 
 import numpy as np
 
@@ -31,6 +31,16 @@ class Kind:
     softness: float
     seed: int  # decides the details of outline and parts
     labelled: bool = True
+    raised: bool = False  # scenery that stands off the ground and casts shadows, as labelled things do
+    size_ratio: float = 1.0  # of its largest instances to its smallest, before jitter
+    fading: float = 0.0  # the share of its opacity that the faintest variant loses
+    defocus: float = 0.0  # the softness that the most blurred variant gains
+    halo: float = 0.0  # strength of a fringe outside the outline: light above 0, dark below
+    twin: int = 0  # counts up along kinds that differ only by an inner part, so that each has a name of its own
+
+    @property
+    def stands(self) -> bool:
+        return self.labelled or self.raised
 
 
 @dataclass(frozen=True)
@@ -73,12 +83,20 @@ class SceneDescription:
     seed: int
 
 
+_OPTIONAL = {"raised", "size_ratio", "fading", "defocus", "halo", "twin"}
+
+
 def fingerprint(scenes: Iterable[SceneDescription]) -> str:
     """SHA-256 of scene descriptions, rounded so that it does not depend on the platform's arithmetic."""
     digest = hashlib.sha256()
 
     def feed(value: object) -> None:
-        if isinstance(value, tuple):
+        if is_dataclass(value):
+            for field in fields(value):
+                # A field that is off is left out, so that adding a feature keeps the fingerprints of scenes without it.
+                if field.name not in _OPTIONAL or getattr(value, field.name) != field.default:
+                    feed(getattr(value, field.name))
+        elif isinstance(value, tuple):
             for item in value:
                 feed(item)
         elif isinstance(value, str):
@@ -87,5 +105,5 @@ def fingerprint(scenes: Iterable[SceneDescription]) -> str:
             digest.update(np.rint(np.asarray(value, float) * 1e4 + 0.123).astype("<i8").tobytes())
 
     for scene in scenes:
-        feed(astuple(scene))
+        feed(scene)
     return digest.hexdigest()

@@ -18,14 +18,30 @@ _ASPECTS = {
     "rod": (0.14, 0.5), "star": (0.85, 1.15), "ring": (0.8, 1.25), "stone": (0.65, 1.4), "fruit": (0.7, 1.1),
     "bottle": (0.22, 0.55), "cylinder": (0.4, 1.5), "pair": (1.8, 3.2), "watch": (0.35, 0.7),
     "animal": (1.0, 1.9), "bird": (0.8, 1.9), "figure": (0.35, 0.8), "car": (0.38, 0.55),
+    "needle": (1 / 30, 0.25), "plate": (4.0, 30.0), "worm": (0.2, 0.7), "arc": (0.4, 1.0), "screw": (0.15, 0.65),
+    "nut": (0.8, 1.15), "leaf": (0.2, 0.7), "amoeba": (0.4, 1.0), "crown": (0.75, 1.25), "cross": (0.35, 1.1),
+    "bug": (0.5, 0.95), "compound": (0.4, 1.6),
 }  # fmt: skip
-_FLAT = {"box": 0.35, "cylinder": 0.3, "ring": 0.6, "watch": 0.5, "car": 0.4}  # silhouettes with a narrow bevel
+# Silhouettes with a narrow bevel.
+_FLAT = {
+    "box": 0.35,
+    "cylinder": 0.3,
+    "ring": 0.6,
+    "watch": 0.5,
+    "car": 0.4,
+    "plate": 0.5,
+    "nut": 0.5,
+    "leaf": 0.6,
+}
 _SHINE = {"plastic": 1.0, "metal": 1.0, "marble": 0.8, "leather": 0.5, "wood": 0.3}
 
 
 def sample_kinds(rng: Rng, style: Style, sources: Sources) -> list[Kind]:
     kinds = [sample_kind(rng, style, sources)]
     for _ in range(draws.integer(rng, style.objects.kinds) - 1):
+        if draws.chance(rng, style.objects.twin) and kinds[-1].source != "cutouts":
+            kinds.append(_twin(rng, kinds[-1]))
+            continue
         alike = rng.random() < style.objects.lookalike
         kinds.append(_lookalike(rng, style, kinds[-1]) if alike else unlike(rng, style, sources, kinds))
     return kinds
@@ -67,6 +83,10 @@ def sample_kind(rng: Rng, style: Style, sources: Sources, source: str | None = N
         opacity=draws.uniform(rng, look.opacity),
         softness=draws.uniform(rng, look.softness),
         seed=draws.seed(rng),
+        size_ratio=draws.amount(rng, objects.size_ratio),
+        fading=draws.amount(rng, look.fading),
+        defocus=draws.uniform(rng, (0.1, 0.6)) if draws.chance(rng, look.defocus) else 0.0,
+        halo=draws.uniform(rng, (-0.5, 1.0)) if draws.chance(rng, look.halo) else 0.0,
     )
     if source != "cutouts":
         return kind
@@ -87,8 +107,23 @@ def sample_kind(rng: Rng, style: Style, sources: Sources, source: str | None = N
 
 def _outline(rng: Rng, style: Style, source: str) -> tuple[str, tuple[float, float]]:
     shape = draws.pick(rng, style.objects.shapes) if source == "shapes" else draws.pick(rng, style.objects.silhouettes)
+    return shape, _extent(rng, shape)
+
+
+def _extent(rng: Rng, shape: str) -> tuple[float, float]:
     aspect = draws.log_uniform(rng, _ASPECTS[shape])
-    return shape, (min(aspect, 1.0), min(1 / aspect, 1.0))
+    return min(aspect, 1.0), min(1 / aspect, 1.0)
+
+
+def bank_kind(rng: Rng, style: Style, sources: Sources, shape: str) -> Kind:
+    """A kind of the built-in bank with the silhouette `shape`."""
+    return replace(sample_kind(rng, style, sources, "bank"), shape=shape, extent=_extent(rng, shape))
+
+
+def _twin(rng: Rng, kind: Kind) -> Kind:
+    """A kind that differs from `kind` only by one more inner part."""
+    marks = {part: 1.0 for part in ("core", "spots", "stripes", "band", "border") if part not in kind.parts}
+    return replace(kind, parts=(*kind.parts, draws.pick(rng, marks or {"glyph": 1.0})), twin=kind.twin + 1)
 
 
 def _lookalike(rng: Rng, style: Style, kind: Kind) -> Kind:
@@ -111,4 +146,5 @@ def _lookalike(rng: Rng, style: Style, kind: Kind) -> Kind:
 def prop(rng: Rng, style: Style, sources: Sources, shape: str, scale: float, extent: tuple[float, float]) -> Kind:
     """An unlabelled piece of scenery: a tray, a stick, a scrap."""
     kind = sample_kind(rng, style, sources, "bank")
+    kind = replace(kind, size_ratio=1.0)
     return replace(kind, shape=shape, scale=scale, extent=extent, variants=1, bevel=0.1, opacity=1.0, labelled=False)

@@ -8,7 +8,7 @@ import numpy as np
 from synthgen.common import draws
 from synthgen.common.draws import Rng
 
-ALIGNED = ("square", "hex", "brick", "rows", "rings")
+ALIGNED = ("square", "hex", "brick", "rows", "rings", "stack")
 _TRIES = 12  # candidates an object, for patterns that throw darts
 
 
@@ -52,6 +52,8 @@ def rotations(degrees: np.ndarray) -> np.ndarray:
 
 def aligned(rng: Rng, pattern: str, region: Region, pitch: np.ndarray, angle: float, count: int) -> np.ndarray:
     """At most `count` slots of a regular pattern, `pitch` apart and turned by `angle` degrees."""
+    if pattern == "stack":
+        return _stack(region, pitch[1], angle, count)
     # No slot further out than this can be among the `count` most central.
     radius = min(math.hypot(region.half_width, region.half_height), 4 * math.sqrt(count) * pitch.max())
     points = _rings(rng, radius, pitch.max()) if pattern == "rings" else _lattice(rng, pattern, radius, pitch)
@@ -59,6 +61,13 @@ def aligned(rng: Rng, pattern: str, region: Region, pitch: np.ndarray, angle: fl
     points = points @ rotations(np.array(angle)).T + region[:2]
     order = np.argsort(rank.round(6), kind="stable")
     return points[order[region.holds(points[order])][:count]]
+
+
+def _stack(region: Region, pitch: float, angle: float, count: int) -> np.ndarray:
+    """One column through the middle of the region."""
+    offsets = (np.arange(count) - (count - 1) / 2) * pitch
+    points = offsets[:, None] * rotations(np.array(angle))[:, 1] + region[:2]
+    return points[region.holds(points)]
 
 
 def _lattice(rng: Rng, pattern: str, radius: float, pitch: np.ndarray) -> np.ndarray:

@@ -9,17 +9,27 @@ from synthgen.common import draws
 from synthgen.common.draws import Rng
 from synthgen.plan import layouts
 from synthgen.plan.description import Backdrop, Instances, Kind, SceneDescription
+from synthgen.plan.ground import FLOOR, PLACED
 from synthgen.plan.kinds import NEUTRAL, prop, sample_kinds, unlike
 from synthgen.plan.layouts import Region
 from synthgen.plan.packing import settle
 from synthgen.plan.recipe import MAX_OBJECTS, Style
+from synthgen.plan.scenery import sample_scenery
 from synthgen.sources.pools import Sources
 
-_PLACED = np.dtype(
-    [("kind", int), ("xy", float, 2), ("size", float, 2), ("half", float, 2), ("angle", float), ("layer", float)]
-)
-_FLOOR = -9.0  # the layer of scenery, under every pile
-_FLAT_SHAPES = {"line", "triangle", "rectangle", "diamond", "pentagon", "hexagon", "ellipse", "box", "ring", "star"}
+_FLAT_SHAPES = {
+    "line",
+    "triangle",
+    "rectangle",
+    "diamond",
+    "pentagon",
+    "hexagon",
+    "ellipse",
+    "box",
+    "ring",
+    "star",
+    "plate",
+}
 
 
 def plan(rng: Rng, style: Style, sources: Sources) -> SceneDescription:
@@ -76,7 +86,7 @@ class _Stage:
         (left, top), (_, bottom) = corners.tolist()
         self.view = Region(0.5, (top + bottom) / 2, 0.5 - left, (bottom - top) / 2)
         self.kinds = sample_kinds(rng, style, sources)
-        self.placed = np.zeros(0, _PLACED)
+        self.placed = np.zeros(0, PLACED)
 
     def populate(self) -> None:
         rng, layout = self.rng, self.style.layout
@@ -96,6 +106,11 @@ class _Stage:
             self._settle(single, layouts.scattered(rng, "poisson", self.view, 0, 1), self.view, 0.9, "scatter")
         for _ in range(draws.integer(rng, self.style.objects.clutter)):
             self._add_clutter()
+        objects = self.placed[self.placed["layer"] != FLOOR]
+        for kind, rows in sample_scenery(rng, self.style, self.sources, self.kinds[0], objects, self.view):
+            rows["kind"] = len(self.kinds)
+            self.kinds.append(kind)
+            self.placed = np.concatenate([self.placed, rows])
 
     def _confine(self) -> Region:
         rng = self.rng
@@ -127,7 +142,7 @@ class _Stage:
         parts: tuple[str, ...],
     ) -> None:
         self.kinds.append(replace(prop(self.rng, self.style, self.sources, shape, scale, extent), parts=parts))
-        row = np.array([(len(self.kinds) - 1, xy, scale, 0, angle, _FLOOR)], _PLACED)
+        row = np.array([(len(self.kinds) - 1, xy, scale, 0, angle, FLOOR)], PLACED)
         self.placed = np.concatenate([self.placed, row])
 
     def _arrange(self, members: list[int], region: Region, count: int) -> None:
@@ -162,12 +177,20 @@ class _Stage:
 
     def _poses(self, members: list[int], count: int, angle: float, spin: bool) -> np.ndarray:
         rng, objects = self.rng, self.style.objects
-        poses = np.zeros(count, _PLACED)
-        poses["kind"] = rng.permutation(np.array(members)[np.arange(count) % len(members)])
+        poses = np.zeros(count, PLACED)
+        if len(members) > 1 and draws.chance(rng, objects.minority):
+            shares = draws.uniform(rng, (0.08, 0.4)) ** rng.permutation(len(members)).clip(0, 1)
+            poses["kind"] = rng.choice(members, count, p=shares / shares.sum())
+        else:
+            poses["kind"] = rng.permutation(np.array(members)[np.arange(count) % len(members)])
         noise = rng.standard_normal((count, 3)).clip(-2, 2)
         stretch = noise[:, 1:2] * draws.uniform(rng, objects.stretch_jitter) * (0.5, -0.5)
         jitter = np.exp(noise[:, :1] * draws.uniform(rng, objects.size_jitter) + stretch)
         poses["size"] = np.array([kind.scale for kind in self.kinds])[poses["kind"], None] * jitter
+        ratios = np.array([kind.size_ratio for kind in self.kinds])[poses["kind"]]
+        if (ratios > 1).any():
+            # The large ones come first, while there is room, and are the fewer.
+            poses["size"] *= (ratios ** (np.sort(rng.random(count))[::-1] ** 1.6 - 0.45))[:, None]
         poses["half"] = poses["size"] * np.array([kind.extent for kind in self.kinds])[poses["kind"]] / 2
         poses["angle"] = 360 * rng.random(count) if spin else angle + noise[:, 2] * draws.uniform(rng, objects.wobble)
         return poses
@@ -190,12 +213,12 @@ class _Stage:
         rng, objects, placed = self.rng, self.style.objects, self.placed
         center, magnification, local = layouts.project(self.homography, placed["xy"])
         # Solid things stand up from the ground, so only flat ones are foreshortened.
-        flat = np.array([kind.shape in _FLAT_SHAPES or not kind.labelled for kind in self.kinds])[placed["kind"]]
+        flat = np.array([kind.shape in _FLAT_SHAPES or not kind.stands for kind in self.kinds])[placed["kind"]]
         local[~flat] = magnification[~flat, None, None] * np.eye(2)
         matrix = local @ layouts.rotations(placed["angle"]) * placed["size"][:, None, :]
         extent = np.array([kind.extent for kind in self.kinds])[placed["kind"]]
         scale = (np.linalg.norm(matrix, axis=1) * extent).max(1)
-        scenery = placed["layer"] == _FLOOR
+        scenery = ~np.array([kind.labelled for kind in self.kinds])[placed["kind"]]
         matrix *= np.where(scenery, 1, scale.clip(*objects.scale_limits) / scale)[:, None, None]
         nearness = center[:, 1] if self.perspective > 0.2 else rng.random(len(placed))
         order = np.lexsort((nearness, placed["layer"]))

@@ -25,19 +25,28 @@ _Few = Annotated[int, Meta(ge=0, le=100)]
 _Several = Annotated[int, Meta(ge=1, le=32)]
 _Count = Annotated[int, Meta(ge=0, le=MAX_OBJECTS)]
 _Amount = Annotated[float, Meta(ge=0, le=32)]
+_Ratio = Annotated[float, Meta(ge=1, le=30)]
+_Factor = Annotated[float, Meta(ge=0.05, le=20)]
 _Gap = Annotated[float, Meta(ge=-0.8, le=10)]
 
 Source = Literal["shapes", "bank", "cutouts"]
 Shape = Literal["line", "triangle", "rectangle", "diamond", "pentagon", "hexagon", "ellipse"]
-Silhouette = Literal[
+_CompactSilhouette = Literal[
     "ball", "blob", "bean", "drop", "box", "rod", "star", "ring", "stone",
     "fruit", "bottle", "cylinder", "pair", "watch", "animal", "bird", "figure", "car",
 ]  # fmt: skip
-Part = Literal["border", "core", "spots", "stripes", "rings", "glyph", "picture", "blush", "photo", "studs"]
+Silhouette = Literal[
+    _CompactSilhouette,
+    "needle", "plate", "worm", "arc", "screw", "nut", "leaf", "amoeba", "crown", "cross", "bug", "compound"
+]  # fmt: skip
+_PaintedPart = Literal["border", "core", "spots", "stripes", "rings", "glyph", "picture", "blush", "photo", "studs"]
+Part = Literal[_PaintedPart, "shade", "speckle", "chrome", "slit", "band", "patches"]
 Material = Literal["plastic", "wood", "stone", "fabric", "metal", "paper", "marble", "leather", "grass"]
-Pattern = Literal["square", "hex", "brick", "rows", "rings", "poisson", "poisson-disc", "clusters", "pack", "pile"]
-Backdrop = Literal["flat", "material", "blurred", "photo"]
-Palette = Literal["rgb", "natural", "dark", "pale", "bright", "stain", "dye"]
+Pattern = Literal[
+    "square", "hex", "brick", "rows", "rings", "poisson", "poisson-disc", "clusters", "pack", "pile", "stack"
+]
+Backdrop = Literal["flat", "material", "blurred", "photo", "clouds", "blocks"]
+Palette = Literal["rgb", "natural", "dark", "pale", "bright", "stain", "dye", "grey", "foliage"]
 Blend = Literal["over", "glow", "stain"]
 
 
@@ -52,12 +61,13 @@ def _only(*names: str) -> Any:
 class Objects(Section, frozen=True):
     sources: dict[Source, Weight] = _only("shapes")
     shapes: dict[Shape, Weight] = _even(Shape)
-    silhouettes: dict[Silhouette, Weight] = _even(Silhouette)
+    silhouettes: dict[Silhouette, Weight] = _even(_CompactSilhouette)
     palettes: dict[Palette, Weight] = _only("rgb")
     kinds: tuple[_Several, _Several] = (2, 4)
     scale: tuple[_Scale, _Scale] = (0.05, 0.2)
     scale_limits: tuple[_Scale, _Scale] = (0.002, 1.0)
     size_jitter: Fractions = (0.0, 0.0)
+    size_ratio: tuple[_Ratio, _Ratio] = (1.0, 1.0)
     stretch_jitter: Fractions = (0.0, 0.0)
     color_jitter: Fractions = (0.0, 0.0)
     multicolor: Share = 0.0
@@ -67,9 +77,11 @@ class Objects(Section, frozen=True):
     spin: Share = 0.5
     upright: Share = 0.0
     wobble: tuple[_Amount, _Amount] = (0.0, 3.0)
-    parts: dict[Part, Weight] = _even(Part)
+    parts: dict[Part, Weight] = _even(_PaintedPart)
     part_count: tuple[_Few, _Few] = (0, 0)
     lookalike: Share = 0.0
+    twin: Share = 0.0
+    minority: Share = 0.0
     distractors: tuple[_Few, _Few] = (0, 0)
     clutter: tuple[_Few, _Few] = (0, 0)
 
@@ -98,6 +110,24 @@ class Look(Section, frozen=True):
     softness: Fractions = (0.0, 0.0)
     blend: Blend = "over"
     membrane: Fractions = (0.0, 0.0)
+    fading: Fractions = (0.0, 0.0)
+    defocus: Share = 0.0
+    halo: Share = 0.0
+
+
+class Scenery(Section, frozen=True):
+    surround: Share = 0.0
+    silhouettes: dict[Silhouette, Weight] = _only("leaf")
+    scale: tuple[_Factor, _Factor] = (0.5, 2.0)
+    cover: tuple[_Factor, _Factor] = (1.0, 3.0)
+    in_front: Fractions = (0.0, 0.15)
+    regular: Share = 0.0
+    camouflage: Share = 0.5
+    hosts: Share = 0.0
+    host_scale: tuple[_Ratio, _Ratio] = (1.8, 4.0)
+    rim: Share = 0.0
+    dust: Share = 0.0
+    marks: tuple[_Few, _Few] = (0, 0)
 
 
 class Background(Section, frozen=True):
@@ -121,6 +151,7 @@ class Style(Section, frozen=True):
     objects: Objects = field(default_factory=Objects)
     layout: Layout = field(default_factory=Layout)
     look: Look = field(default_factory=Look)
+    scenery: Scenery = field(default_factory=Scenery)
     background: Background = field(default_factory=Background)
     camera: Camera = field(default_factory=Camera)
 

@@ -43,12 +43,23 @@ def render(scene: SceneDescription, size: int, sources: Sources, amodal_masks: b
     return Sample(photograph(canvas, scene), labels, objects, background)
 
 
+def _detail(scene: SceneDescription) -> np.ndarray:
+    """(N,) powers of two by which each instance's sprite is enlarged, where a kind's sizes are far apart."""
+    instances = scene.instances
+    scale, ratio = np.array([(kind.scale, kind.size_ratio) for kind in scene.kinds])[instances.kind].T
+    relative = np.linalg.norm(instances.matrix, axis=1).max(1) / scale
+    return np.where(ratio > 2, 2 ** np.rint(np.log2(relative)), 1.0)
+
+
 class _Painter:
     def __init__(self, scene: SceneDescription, size: int, sources: Sources) -> None:
         self.scene, self.size = scene, size
         instances = scene.instances
-        keys = list(zip(instances.kind.tolist(), instances.variant.tolist(), strict=True))
-        made = {key: make_sprite(scene.kinds[key[0]], key[1], size, sources) for key in set(keys)}
+        keys = list(zip(instances.kind.tolist(), instances.variant.tolist(), _detail(scene).tolist(), strict=True))
+        made = {
+            (kind, variant, detail): make_sprite(scene.kinds[kind], variant, size * detail, sources)
+            for kind, variant, detail in set(keys)
+        }
         self.sprites: list[Sprite] = [made[key] for key in keys]
         lengths = np.array([sprite.length for sprite in self.sprites])
         self.inverse = np.linalg.inv(instances.matrix * size) * lengths[:, None, None]
@@ -67,6 +78,8 @@ class _Painter:
         shade[:, 6], shade[:, 7], shade[:, 8] = x * cos - y * sin, x * sin + y * cos, z
         shade[:, 9:12] = finish[:, :3]
         shade[:, 10] *= instances.exposure**2
+        fading = np.array([kind.fading / kind.variants for kind in scene.kinds])
+        shade[:, 11] *= 1 - fading[instances.kind] * instances.variant
         return shade
 
     def paint(self, canvas: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -81,7 +94,7 @@ class _Painter:
             (x, y), inverse = self.center[index], self.inverse[index]
             if scene.shadow:
                 # The shadow is wider than it is displaced, so it also darkens the line of contact.
-                lift = kind.scale * self.size * min(kind.extent) * (0.05 + 0.1 * kind.bevel) * kind.labelled / light_z
+                lift = kind.scale * self.size * min(kind.extent) * (0.05 + 0.1 * kind.bevel) * kind.stands / light_z
                 strength = scene.shadow * kind.opacity
                 kernels.cast_shadow(canvas, sprite.shadow, x - light_x * lift, y - light_y * lift, inverse, strength)
             label, mode = (index + 1, blend) if kind.labelled else (0, kernels.OVER)
@@ -143,6 +156,8 @@ def _origin(kind: Kind, variant: int, sources: Sources) -> tuple[str, Credit, An
         return f"cutout-{sources.cutout(kind.cutouts[0]).name}", Credit(record.source, record.license), mean / 128
     red, green, blue = (round(value) for value in kind.color)
     name = f"{kind.shape}-{red:02x}{green:02x}{blue:02x}-{kind.scale:.3f}"
+    if kind.twin:
+        name += f"-twin{kind.twin}"
     if kind.source == "bank":
         return f"bank-{name}-{kind.seed:08x}", BANK_CREDIT, (1, 1, 1)
     return name, PROCEDURAL_CREDIT, (1, 1, 1)

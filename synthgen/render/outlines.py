@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from synthgen.common.draws import Rng, integer, uniform
+from synthgen.render import strands
 
 BODY, ACCENT, HOLE = range(3)
 
 _CORNERS = {"triangle": 3, "diamond": 4, "pentagon": 5, "hexagon": 6}
+_RIGID = {"box", "ring", "bottle", "needle", "plate", "screw", "nut"}  # these deform little
 _TURN = np.linspace(0, 2 * math.pi, 64, endpoint=False)
 _CIRCLE = np.stack([np.sin(_TURN), -np.cos(_TURN)], 1)
 
@@ -22,9 +24,11 @@ class Piece(NamedTuple):
 def outline(shape: str, extent: tuple[float, float], deform: float, kind_rng: Rng, variant_rng: Rng) -> list[Piece]:
     """Polygons, back to front, whose union is centred and spans exactly `extent`."""
     pieces = _pieces(shape, extent, kind_rng, variant_rng)
+    if shape in ("worm", "arc"):
+        deform = 0  # their poses already differ, and their polygons are not centred
     if deform:
         waves, phases = variant_rng.normal(0, 1.3, (2, 4)), variant_rng.uniform(0, 7, 4)
-        push = variant_rng.normal(0, deform * (0.06 if shape in ("box", "ring", "bottle") else 0.25), (4, 2))
+        push = variant_rng.normal(0, deform * (0.06 if shape in _RIGID else 0.25), (4, 2))
         pieces = [Piece(polygon + np.sin(polygon @ waves + phases) @ push, role) for polygon, role in pieces]
     corners = np.concatenate([piece.polygon for piece in pieces])
     low, high = corners.min(0), corners.max(0)
@@ -128,4 +132,60 @@ def _pieces(shape: str, extent: tuple[float, float], rng: Rng, pose: Rng) -> lis
                 for y, depth in ((-0.3, 0.16), (0.55, 0.1))
             ]
             return [Piece(_oval(0, 0, 1, 1, uniform(rng, (3.5, 6)))), *panes]
+    return _slender_or_concave(shape, extent, accent, rng, pose)
+
+
+def _slender_or_concave(shape: str, extent: tuple[float, float], accent: int, rng: Rng, pose: Rng) -> list[Piece]:
+    match shape:
+        case "needle":
+            cap = extent[0] * uniform(rng, (0.2, 2.5))  # from a blunt end to a pointed one
+            return [Piece(_CIRCLE * (1, cap) + np.sign(_CIRCLE[:, 1:]) * (0, 1 - cap))]
+        case "plate":
+            return [Piece(_oval(0, 0, 1, 1, uniform(rng, (8, 40))))]
+        case "worm":
+            return [Piece(strands.worm(extent, rng, pose))]
+        case "arc":
+            return [Piece(strands.arc(extent, rng, pose))]
+        case "stroke":
+            return [Piece(strands.stroke(extent, pose))]
+        case "rim":
+            return [Piece(_oval(0, 0, 1, 1)), Piece(_CIRCLE * uniform(rng, (0.9, 0.98)), HOLE)]
+        case "screw":
+            head = min(uniform(rng, (0.3, 0.8)) * extent[0], 0.4) * uniform(pose, (0.8, 1.3))
+            shaft = _oval(0, 0, uniform(rng, (0.35, 0.65)), 1, uniform(rng, (3, 20)))
+            return [Piece(shaft), Piece(_oval(0, head - 1, 1, head, uniform(rng, (2, 6))))]
+        case "nut":
+            return [*_pieces("hexagon", extent, rng, pose), Piece(_CIRCLE * uniform(rng, (0.35, 0.6)), HOLE)]
+        case "leaf":
+            across, along = _CIRCLE.T
+            width = across * np.abs(across) ** uniform(rng, (0.5, 1.2)) * (1 + uniform(rng, (0, 0.5)) * along)
+            return [Piece(np.column_stack([width + pose.normal(0, 0.4) * along**2, along]))]
+        case "amoeba":
+            tips = pose.uniform(0, 2 * math.pi, (integer(rng, (2, 7)), 1))
+            spikes = np.exp(uniform(rng, (6, 40)) * (np.cos(_TURN - tips) - 1)) * pose.uniform(0.2, 1, tips.shape)
+            return [Piece(_lumpy(pose, 0.2) * (1 + uniform(rng, (0.4, 1.5)) * spikes.max(0))[:, None])]
+        case "crown":
+            ragged = np.exp(pose.normal(0, uniform(rng, (0.04, 0.2)), (len(_CIRCLE), 1)))
+            return [Piece(_lumpy(pose, 0.15) * ragged)]
+        case "cross":
+            arms, thickness = integer(rng, (2, 5)), uniform(rng, (0.1, 0.22))
+            turns = np.arange(arms) * 2 * math.pi / max(arms, 3) + rng.normal(0, 0.25, arms) + pose.normal(0, 0.1, arms)
+            limbs = [Piece(_limb(0, 0, uniform(rng, (0.3, 0.6)), thickness, turn, 4)) for turn in turns]
+            return [*limbs, Piece(_CIRCLE * thickness * 1.3)]
+        case "bug":
+            width = uniform(rng, (0.2, 0.45))
+            legs = [
+                Piece(_limb(0, y, 0.4, 0.04, side * (1.57 - 1.5 * y + pose.normal(0, 0.2))), accent)
+                for side in (-1, 1)
+                for y in (-0.3, 0.0, 0.3)
+            ]
+            return [*legs, Piece(_oval(0, 0.3, width, 0.65)), Piece(_oval(0, -0.5, 0.7 * width, 0.35), accent)]
+        case "compound":
+            pieces = [Piece(_oval(0, 0, uniform(rng, (0.3, 0.7)), 0.8, 2 * 5 ** rng.random()))]
+            for _ in range(integer(rng, (1, 4))):
+                x, y = rng.uniform(-1, 1, 2) * (0.3, 0.7) + pose.normal(0, 0.05, 2)
+                width, height = rng.uniform(0.15, 0.55, 2)
+                lobe = _oval(x, y, width, height, 2 * 5 ** rng.random(), rng.normal(0, 0.6) + pose.normal(0, 0.15))
+                pieces.append(Piece(lobe, accent if rng.random() < 0.5 else BODY))
+            return pieces
     raise AssertionError(shape)

@@ -86,6 +86,26 @@ def add_part(surface: Surface, part: str, rng: Rng, variant: Rng, sources: Sourc
         case "blush":
             cloud = materials.patch("plastic", variant, height, width, uniform(rng, (60, 250)) / height)
             surface.cover(cloud * uniform(rng, (1, 3)) + uniform(variant, (-0.3, 0.5)), paint)
+        case "shade":
+            ramp = depth if rng.random() < 0.5 else 1 - depth
+            surface.cover(ramp ** uniform(rng, (1, 4)) * uniform(rng, (0.5, 1.3)) * uniform(variant, (0.5, 1.2)), paint)
+        case "speckle" | "patches":
+            texels = uniform(rng, (40, 200) if part == "speckle" else (12, 60)) / (height * width) ** 0.5
+            grain = materials.patch("stone" if part == "speckle" else "marble", variant, height, width, texels)
+            surface.cover(grain * uniform(rng, (0.3, 1.2)) + uniform(variant, (-0.3, 0.4)), paint)
+        case "chrome":
+            along = x * variant.normal(0, 3) + y * variant.normal(0, 3) + depth * uniform(rng, (0, 7))
+            wave = np.sin(along + uniform(variant, (0, 7))) * uniform(rng, (0.4, 1.0))
+            surface.cover(wave, np.array([250, 250, 250, 0], np.float32))
+            surface.cover(-wave, np.array([0, 0, 0, 0.2], np.float32))
+        case "slit":
+            across, along = (x, y) if height >= width else (y, x)
+            inside = 1 - np.hypot(across / uniform(rng, (0.1, 0.35)), along / uniform(rng, (0.5, 1.1)))
+            surface.cover(3 * inside, paint)
+        case "band":
+            along = y if height >= width else x
+            inside = uniform(rng, (0.15, 0.7)) - np.abs(along - uniform(rng, (-0.8, 0.8)))
+            surface.cover(np.broadcast_to(inside * sharp, depth.shape), paint)
         case "picture" | "photo":
             picture = _picture(variant if rng.random() < 0.7 else rng, sources, height, width)
             own = uniform(rng, (0, 1)) ** 2

@@ -23,23 +23,38 @@ class Sprite(NamedTuple):
     length: float  # pixels to one unit of the kind's frame
 
 
-def make_sprite(kind: Kind, variant: int, image_size: int, sources: Sources) -> Sprite:
+def make_sprite(kind: Kind, variant: int, image_size: float, sources: Sources) -> Sprite:
+    """One variant of a kind, as sharp as an image of `image_size` pixels needs."""
     length = max(kind.scale * image_size, 6.0)
     if not kind.labelled and kind.shape != "text":
         length = min(length, _LARGEST_PROP / min(kind.extent) ** 0.5)
-    margin = 2 + round(kind.softness * length * 0.4)
+    softness = kind.softness + kind.defocus * (variant / kind.variants) ** 2
+    halo_width = 0.06 * length * min(kind.extent) + 0.5 if kind.halo else 0.0
+    margin = 2 + round(softness * length * 0.4 + 3 * halo_width)
     if kind.source == "cutouts":
         pixels = _photographed(sources.cutout_pixels(kind.cutouts[variant]), length, margin)
     else:
         pixels = _procedural(kind, variant, length, margin, sources)
     alpha = np.ascontiguousarray(pixels[..., 4])
-    if kind.softness:
-        pixels[..., 4] = cv2.GaussianBlur(alpha, (0, 0), kind.softness * length * min(kind.extent) * 0.16)
-    spread = length * (0.07 * min(kind.extent) ** 0.5 if kind.labelled else 0.012)
+    if softness:
+        pixels[..., 4] = cv2.GaussianBlur(alpha, (0, 0), softness * length * min(kind.extent) * 0.16)
+    if kind.halo:
+        _add_halo(pixels, kind.halo, halo_width)
+    spread = length * (0.07 * min(kind.extent) ** 0.5 if kind.stands else 0.012)
     border = int(2 * spread) + 1
     padded = cv2.copyMakeBorder(alpha, border, border, border, border, cv2.BORDER_CONSTANT, value=0)
     box = (2 * int(spread) + 1,) * 2
     return Sprite(pixels, cv2.blur(cv2.blur(padded, box), box), length)
+
+
+def _add_halo(pixels: np.ndarray, strength: float, width: float) -> None:
+    """A fringe as phase contrast or a sharpening filter makes. It covers under half, so it stays out of the mask."""
+    alpha = pixels[..., 4].copy()
+    fringe = (2 * abs(strength) * cv2.GaussianBlur(alpha, (0, 0), width)).clip(0, 0.49)
+    total = np.maximum(alpha, fringe)
+    tone = np.array([255, 255, 255, 0] if strength > 0 else [0, 0, 0, 0], np.float32)
+    pixels[..., :4] += ((total - alpha) / (total + 1e-4))[..., None] * (tone - pixels[..., :4])
+    pixels[..., 4] = total
 
 
 def _photographed(rgba: np.ndarray, length: float, margin: int) -> np.ndarray:

@@ -107,7 +107,7 @@ def test_amodal_masks_agree_with_visibility_and_the_amodal_box():
 @pytest.mark.parametrize("pattern", typing.get_args(Pattern))
 def test_every_layout_places_the_objects_asked_for(pattern):
     sample = generator(f"layout.patterns={pattern}", "layout.count=20", "objects.scale=0.06", "size=256")[1]
-    assert 16 <= len(sample) <= 20
+    assert (6 if pattern == "stack" else 16) <= len(sample) <= 20  # one column has room for fewer
 
 
 def test_from_no_object_to_two_thousand():
