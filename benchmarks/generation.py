@@ -13,7 +13,7 @@ import cv2
 from measuring import SYNTHGEN, measure
 
 from synthgen import Dataset, Generator
-from synthgen.shards.tars import Job, write_shard
+from synthgen.shards.tars import ShardJob, write_shard
 
 PEER = """
 import sys, synth_datasets as peer
@@ -53,7 +53,7 @@ with tempfile.TemporaryDirectory() as scratch:
         speed = f"{rate:.0f} | {rate / peer:.1f}x"
         print(f"| `{name}` | {cores} | {images} | {objects:.0f} | {speed} | {cost.megabytes:.0f} |")
     cv2.setNumThreads(1)
-    job, start = Job(Rendered(), out, 0, 0, 1000), time.perf_counter()
+    job, start = ShardJob(Rendered(), out, 0, 0, 1000), time.perf_counter()
     write_shard(job)
     rate = job.count / (time.perf_counter() - start)
     print(f"| encoding and writing alone | 1 | {job.count} | | {rate:.0f} | {rate / peer:.1f}x | |")

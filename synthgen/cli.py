@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from synthgen.common import console
+from synthgen.common.console import ONCE
 
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
@@ -30,11 +31,11 @@ def _generation_options(name: str, samples: int) -> Callable[[Any], Any]:
         click.option("--split", default="train"),
         click.option("--workers", type=click.IntRange(1, 1024), help="Processes.  [default: all cores]"),
         click.option("--shard-size", type=COUNT, help="Samples in a shard.  [default: 250]"),
-        click.option("--recipe", type=PATH, help="A TOML file laid over the built-in recipe."),
+        click.option("--recipe", type=PATH, **ONCE, help="A TOML file laid over the built-in recipe."),
         click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change one recipe key."),
-        click.option("--backgrounds", type=PATH, help="A folder of your own background photos."),
+        click.option("--backgrounds", type=PATH, **ONCE, help="A folder of your own background photos."),
         click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, which must see --out."),
-        click.option("--overwrite", is_flag=True, help="Delete the dataset in --out, all splits, and start again."),
+        click.option("--overwrite", is_flag=True, help="Replace the dataset in --out, all splits."),
     ]
 
     def decorate(command: Any) -> Any:
@@ -54,8 +55,8 @@ def inshape(**options: Any) -> None:
 
 @cli.command("coco-repeat")
 @_generation_options("coco-repeat", 5_000)
-@click.option("--coco", metavar="DIR|val2017|train2017", help="A COCO folder, or a split to download once.")
-@click.option("--objects", type=PATH, help="A folder of your own RGBA cut-outs, or the output of `repeats fit`.")
+@click.option("--coco", metavar="DIR|val2017|train2017", **ONCE, help="A COCO folder, or a split to download once.")
+@click.option("--objects", type=PATH, multiple=True, help="A folder of RGBA cut-outs, or one that `repeats fit` wrote.")
 def coco_repeat(**options: Any) -> None:
     """One cut-out object pasted many times."""
     _generate("coco-repeat", **options)
@@ -72,7 +73,7 @@ def _generate(
     overrides: tuple[str, ...],
     backgrounds: Path | None,
     coco: str | Path | None = None,
-    objects: Path | None = None,
+    objects: tuple[Path, ...] = (),
     **writing: Any,
 ) -> None:
     from synthgen.plan.recipe import load_recipe
@@ -91,7 +92,9 @@ def _generate(
         click.echo("Using the built-in object bank, not COCO; for COCO pass --coco val2017 or --coco DIR.", err=True)
     for source in generator.sources.summaries:
         if skipped := ", ".join(f"{count} {reason}" for reason, count in source.skipped.items()):
-            click.echo(f"{source.name}: {source.cutouts} cut-outs; annotations skipped: {skipped}", err=True)
+            click.echo(
+                f"{source.name}: {source.cutouts} cut-outs, {source.photos} photos; skipped: {skipped}", err=True
+            )
     written = write_dataset(generator, out, n, progress=True, **writing).splits[split]
     click.echo(
         f"{out}: {written.written} {split} samples in {len(written.shards)} shards ({time.monotonic() - start:.1f} s)"
@@ -119,29 +122,43 @@ def verify(folder: Path) -> int:
 @click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
 def preview(folder: Path, out: Path | None, split: str | None, overwrite: bool) -> None:
     """Draw a contact sheet of samples and their labels."""
-    from synthgen.common.drawing import save_picture
+    from synthgen.common.drawing import encode_picture, save_picture
     from synthgen.common.files import require_absent
+    from synthgen.common.folders import output_folder
     from synthgen.shards.dataset import Dataset
+    from synthgen.shards.folder import DATASET
     from synthgen.shards.preview import choose_samples, draw_preview
 
     if out:
         require_absent(out, overwrite)
     sheet = draw_preview(choose_samples(Dataset(folder, split)))
-    out = out or folder / (f"preview-{split}.png" if split else "preview.png")
-    save_picture(out, sheet)
+    if out:
+        save_picture(out, sheet)
+    else:
+        out = folder / (f"preview-{split}.png" if split else "preview.png")
+        with output_folder(folder, DATASET) as dataset:
+            dataset.write(out.name, encode_picture(sheet, ".png"))
     click.echo(out)
 
 
 @cli.command()
 @click.argument("folder", metavar="DIR", type=PATH)
-@click.option("--format", "form", type=click.Choice(["coco", "yolo"]), required=True)
+@click.option("--format", "form", type=click.Choice(["coco", "yolo", "yolo-seg", "yolo-obb"]), required=True)
 @click.option("--out", type=PATH, required=True)
+@click.option("--polygons", is_flag=True, help="COCO masks as polygons, not as run lengths.")
+@click.option("--min-visibility", type=float, default=0.0, help="Label only objects of which this share shows.")
+@click.option("--min-size", type=click.IntRange(min=0), default=0, help="Likewise, for a box's longer side in pixels.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier export in --out.")
-def export(folder: Path, form: str, out: Path, overwrite: bool) -> None:
-    """Write every split as image files with COCO (boxes and masks) or YOLO (boxes) labels."""
+def export(folder: Path, form: str, out: Path, **options: Any) -> None:
+    """Write every split as image files with COCO or YOLO labels."""
     from synthgen.shards.export import export_dataset
 
-    click.echo(f"{out}: {export_dataset(folder, form, out, overwrite, progress=True)} images")
+    exported = export_dataset(folder, form, out, progress=True, **options)
+    if exported.held_out:
+        click.echo(f"The dataset has one split, so its last {exported.held_out} images are held out as val.", err=True)
+    if exported.unlabelled:
+        click.echo(f"{exported.unlabelled} objects are too hidden or too small, and have no label.", err=True)
+    click.echo(f"{out}: {exported.images} images")
 
 
 def main() -> None:

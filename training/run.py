@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from synthgen.common import console
+from synthgen.common.console import ONCE
 from synthgen.common.errors import InputError
 from training import require_torch
 from training.commands import app, count, edit, evaluate, fit, options, train
@@ -18,9 +19,9 @@ from training.commands.options import PATH
     invoke_without_command=True,
     context_settings=console.CONTEXT,
 )
-@click.option("--inshape", type=PATH, help="[default: datasets/inshape, or a small one generated in RUN/data]")
-@click.option("--coco-repeat", type=PATH, help="[default: datasets/coco-repeat, likewise]")
-@click.option("--counter-mix", type=PATH, help="[default: datasets/counter-mix, likewise]")
+@click.option("--inshape", type=PATH, **ONCE, help="[default: datasets/inshape, or a small one generated in RUN/data]")
+@click.option("--coco-repeat", type=PATH, **ONCE, help="[default: datasets/coco-repeat, likewise]")
+@click.option("--counter-mix", type=PATH, **ONCE, help="[default: datasets/counter-mix, likewise]")
 @click.option("--out", type=PATH, metavar="RUN", help="[default: runs/PRESET]")
 @click.option("--eval", "real_sets", multiple=True, metavar="NAME=DIR", help="Also evaluate on this real data set.")
 @options.preset
@@ -49,7 +50,7 @@ def cli(
         return
     require_torch()
     from training.config import load_config
-    from training.evaluation.job import Job
+    from training.evaluation.job import WholeJob
 
     config, out = load_config(preset, overrides), out or Path("runs", preset)
     if wrong := [text for text in real_sets if "=" not in text]:
@@ -60,7 +61,7 @@ def cli(
 
         click.echo(estimate_job(config), err=True)
     named = {name.replace("_", "-"): folder for name, folder in folders.items()}
-    results = Job(config, out, named, real, lambda line: click.echo(line, err=True)).run(overwrite)
+    results = WholeJob(config, out, named, real, lambda line: click.echo(line, err=True)).run(overwrite)
     for name, row in results["count"].items():
         click.echo(
             f"count {name}: MAE {row['mae']:.1f}" + (f", box AP50 {row['box_ap50']:.2f}" if "box_ap50" in row else "")

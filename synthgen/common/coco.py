@@ -286,7 +286,7 @@ def annotation(
     category_id: int,
     bbox: Sequence[float],
     area: float,
-    segmentation: dict[str, Any],
+    segmentation: dict[str, Any] | list[list[int]],
     **extra: Any,
 ) -> dict[str, Any]:
     """The COCO record of one object. `bbox` is x, y, width, height and `area` the mask's, all in pixels."""

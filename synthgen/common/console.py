@@ -1,7 +1,8 @@
 """What both commands share: every failure that is the user's to mend ends as one line."""
 
+import re
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -9,17 +10,32 @@ from synthgen.common.errors import InputError, Keyword
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110}
 _FLAGS = {"exemplars": "--box", "overrides": "--set", "folder": "--out"}  # those not spelt as their keywords are
+_PREPARED = re.compile(r"\.synthgen.\w+.(staged|draft)[/\\]")
 
 
 def explain(error: InputError | OSError) -> str:
     """The error as a command's user should read it: with flags where a Python caller reads keywords."""
     if isinstance(error, InputError):
         return "".join(_flag(part) if isinstance(part, Keyword) else part for part in error.args)
-    return f"{error.filename}: {error.strerror}" if error.filename and error.strerror else str(error)
+    if not (error.filename and error.strerror):
+        return str(error)
+    # Of a rename's two names, and of a file that is still being prepared, users know only the final one.
+    return f"{_PREPARED.sub('', str(error.filename2 or error.filename))}: {error.strerror}"
 
 
 def _flag(keyword: str) -> str:
-    return _FLAGS.get(keyword, "--" + keyword.replace("_", "-"))
+    name = keyword.removesuffix("=True")
+    return _FLAGS.get(name, "--" + name.replace("_", "-"))
+
+
+def _only_one(context: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+    if len(values) > 1:
+        raise click.UsageError(f"{option.opts[0]}: is given {len(values)} times, and takes only one")
+    return values[0] if values else None
+
+
+# For an option that names an input: by itself, click would keep the last and drop the others without a word.
+ONCE: dict[str, Any] = {"multiple": True, "callback": _only_one}
 
 
 def complain(message: str) -> None:

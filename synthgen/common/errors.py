@@ -7,6 +7,10 @@ class Keyword(str):
     """The name of a Python call's argument, as part of a message. A command shows its own flag in its place."""
 
 
+OUT = Keyword("folder")
+OVERWRITE_ADVICE = ("choose another ", OUT, ", or pass ", Keyword("overwrite=True"))
+
+
 class InputError(ValueError):
     """A file, argument or setting cannot be used. The message names it and the cause.
 
@@ -15,6 +19,10 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return "".join(self.args)
+
+    def within(self, *origin: str) -> "InputError":
+        """The same error, after the name of the file or argument that it was found in."""
+        return InputError(*origin, ": ", *self.args)
 
 
 def require_extra(extra: str, *modules: str) -> None:

@@ -4,20 +4,22 @@ import hashlib
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import filelock
 import platformdirs
 
-from synthgen.common.errors import InputError
+from synthgen.common.errors import OVERWRITE_ADVICE, InputError
+
+LOCK = ".lock"
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the name `path` only once it is whole and on disk."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+def atomic(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
+    """Open a file that takes the name `path` only once it is whole and on disk. Until then it lies in `scratch`."""
+    partial = (scratch or path.parent) / f".{uuid.uuid4().hex}.partial"
     try:
         with partial.open("wb") as file:
             yield file
@@ -29,44 +31,40 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
             error.filename = str(path)
         raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # or this would hide the error that kept the file from being made
+            partial.unlink()
 
 
-def write_atomic(path: Path, content: bytes | str) -> None:
-    with atomic(path) as file:
+def write_atomic(path: Path, content: bytes | str, scratch: Path | None = None) -> None:
+    with atomic(path, scratch) as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
 @contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
-    """Hold `folder` against other processes, and clear what a killed writer left half-written."""
+def sole_writer(folder: Path, patience: float = 0) -> Iterator[None]:
+    """Hold `folder` against other processes, waiting `patience` seconds at most, and clear half-written files."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".lock")
+    lock = filelock.FileLock(folder / LOCK)
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(timeout=patience)
     except filelock.Timeout:
         raise InputError(f"{folder}: another process is writing to this folder") from None
     try:
-        _clear_partials(folder)
+        clear_partials(folder)
         yield
     finally:
-        _clear_partials(folder)
+        clear_partials(folder)
         lock.release()
 
 
-def _clear_partials(folder: Path) -> None:
+def clear_partials(folder: Path) -> None:
     for leftover in folder.glob(f".{'?' * 32}.partial"):
         leftover.unlink(missing_ok=True)
 
 
 def require_absent(path: Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:
-        raise InputError(f"{path}: already exists; choose another --out or pass --overwrite")
-
-
-def require_empty(folder: Path, overwrite: bool) -> None:
-    if folder.exists() and not overwrite and any(path.name[0] != "." for path in folder.iterdir()):
-        raise InputError(f"{folder}: already holds files; choose another --out or pass --overwrite")
+        raise InputError(f"{path}: already exists; ", *OVERWRITE_ADVICE)
 
 
 def sha256(path: Path) -> str:

@@ -1,16 +1,17 @@
 """Validated settings from TOML files and KEY=VALUE overrides, for recipes and training presets alike."""
 
 import difflib
+import json
 import math
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import inspect
 
-from synthgen.common.errors import InputError
+from synthgen.common.errors import OVERWRITE_ADVICE, InputError, Keyword
 
 Table = dict[str, Any]
 
@@ -33,7 +34,7 @@ def parse_assignment(assignment: str) -> Table:
     """Turn `a.b=1` into `{"a": {"b": 1}}`. A value that is not TOML is a string."""
     key, equals, text = assignment.partition("=")
     if not equals:
-        raise InputError(f"--set {assignment}: expected KEY=VALUE")
+        raise InputError("expected KEY=VALUE")
     value: Any
     try:
         value = tomllib.loads(f"value = {text}")["value"]
@@ -45,31 +46,50 @@ def parse_assignment(assignment: str) -> Table:
 
 
 def override(settings: S, changes: Table, origin: str) -> S:
-    """Return `settings` with `changes` laid over it. `origin` names the file or option in errors."""
+    """Return `settings` with `changes` laid over it. `origin` names the file or table in errors."""
+    try:
+        return _override(settings, changes)
+    except InputError as error:
+        raise error.within(origin) from None
+
+
+def _override(settings: S, changes: Table) -> S:
     try:
         merged = _merge(msgspec.to_builtins(settings), changes, inspect.type_info(type(settings)), "")
         return msgspec.convert(merged, type(settings))
-    except (msgspec.ValidationError, InputError) as error:
-        raise InputError(f"{origin}: {str(error).replace('`$.', '`')}") from None
+    except msgspec.ValidationError as error:
+        raise InputError(str(error).replace("`$.", "`")) from None
 
 
 def assign(settings: S, assignments: Iterable[str]) -> S:
     for assignment in assignments:
-        settings = override(settings, parse_assignment(assignment), f"--set {assignment}")
+        try:
+            settings = _override(settings, parse_assignment(assignment))
+        except InputError as error:
+            raise error.within(Keyword("overrides"), f" {assignment}") from None
     return settings
 
 
-def difference(old: Any, new: Any) -> str | None:
-    """The first setting in which two nested tables differ, as `key = old, not new`."""
-    old, new = msgspec.json.decode(msgspec.json.encode([old, new]))
-    return _difference(old, new, "")
+def require_same(result: Path, old: Table, new: Table, keywords: Container[str] = ()) -> None:
+    """Refuse to go on with a `result` that was made with other settings. `keywords` are keys that name arguments."""
+    for key in old | new:
+        # Through JSON, so that settings in memory compare equal to stored ones.
+        before, now = json.loads(json.dumps(msgspec.to_builtins([old.get(key), new.get(key)])))
+        if found := _difference(before, now):
+            name = Keyword(key) if key in keywords else key
+            raise InputError(f"{result}: was made with ", name, f"{found}; ", *OVERWRITE_ADVICE)
 
 
-def _difference(old: Any, new: Any, path: str) -> str | None:
+def _difference(old: Any, new: Any, path: str = "") -> str | None:
+    """The first place in which two nested tables differ, as `.key.key = old, not new`."""
     if isinstance(old, dict) and isinstance(new, dict):
-        inner = (_difference(old.get(key), new.get(key), f"{path}.{key}".lstrip(".")) for key in old | new)
+        inner = (_difference(old.get(key), new.get(key), f"{path}.{key}") for key in old | new)
         return next(filter(None, inner), None)
-    return None if old == new else f"{path} = {old}, not {new}"
+    return None if old == new else f"{path} = {_shown(old)}, not {_shown(new)}"
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value is None else str(value)
 
 
 def _merge(old: Any, new: Any, schema: inspect.Type, path: str) -> Any:

@@ -1,22 +1,15 @@
-"""The files that describe a dataset folder: its card, contact sheet and Croissant metadata."""
+"""A dataset's card: the README.md that people and Hugging Face read."""
 
+import difflib
 import re
 import shlex
-from pathlib import Path
 from typing import Any
 
 import yaml
 
-from synthgen.common.drawing import save_picture
-from synthgen.common.files import write_atomic
-from synthgen.plan.recipe import recipe_toml
 from synthgen.render.sample import Sample
-from synthgen.shards.croissant import croissant
-from synthgen.shards.dataset import Dataset
 from synthgen.shards.manifest import Manifest, Split, Tally
-from synthgen.shards.preview import choose_samples, draw_preview, may_be_shown
-
-DESCRIPTION_FILES = ("README.md", "preview.png", "croissant.json", "recipe.toml")
+from synthgen.shards.preview import may_be_shown
 
 # Each list in a sample's `objects`: its element type, how deeply it nests, and its meaning.
 FIELDS = {
@@ -36,12 +29,36 @@ FIELDS = {
 }
 
 
-def describe(folder: Path, manifest: Manifest) -> None:
-    samples = choose_samples(Dataset(folder))
-    save_picture(folder / "preview.png", draw_preview(samples))
-    write_atomic(folder / "recipe.toml", recipe_toml(manifest.recipe))
-    write_atomic(folder / "croissant.json", croissant(manifest))
-    write_atomic(folder / "README.md", f"---\n{_front_matter(manifest)}---\n\n{card_text(manifest, samples)}")
+def whole_card(manifest: Manifest, shown: list[Sample]) -> str:
+    return f"---\n{_front_matter(manifest)}---\n\n{card_text(manifest, shown)}"
+
+
+def keep_edits(old: list[bytes], edited: list[bytes], new: list[bytes]) -> list[bytes]:
+    """The lines of the `new` card, with the changes by which a user made the `old` one into `edited`.
+
+    Where both change the same line, the user's stands.
+    """
+    added: list[list[bytes]] = [[] for _ in range(len(old) + 1)]  # before each old line, and at the end
+    dropped: set[int] = set()
+    for start, stop, lines in _changes(old, edited):
+        added[stop] += lines
+        dropped.update(range(start, stop))
+    by_user = frozenset(dropped)
+    for start, stop, lines in _changes(old, new):
+        touched = range(start, stop) or [start - 1]  # lines that are only added follow the one before them
+        if by_user.isdisjoint(touched):
+            added[start] = lines + added[start] if start == stop else added[start] + lines
+            dropped.update(range(start, stop))
+    merged = []
+    for number, line in enumerate(old):
+        merged += added[number] if number in dropped else [*added[number], line]
+    return merged + added[-1]
+
+
+def _changes(old: list[bytes], new: list[bytes]) -> list[tuple[int, int, list[bytes]]]:
+    """Each stretch `old[start:stop]` that differs, and the lines that take its place."""
+    steps = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    return [(start, stop, new[first:last]) for action, start, stop, first, last in steps if action != "equal"]
 
 
 def _text(value: str) -> str:
@@ -155,12 +172,11 @@ def _sources(split: Split) -> str:
 
 
 def _command(name: str, split: Split, recipe: str) -> str:
-    folders = [
-        word
-        for source in split.sources
-        if source.kind != "built-in"
-        for word in (f"--{source.kind}", source.kind.upper() + "_DIR")
-    ]
+    folders: list[str] = []
+    for source in split.sources:
+        if source.kind != "built-in":
+            earlier = folders.count(f"--{source.kind}")
+            folders += [f"--{source.kind}", f"{source.kind.upper()}_DIR{earlier + 1 if earlier else ''}"]
     command = "inshape" if [source.name for source in split.sources] == ["procedural shapes"] else "coco-repeat"
     options = f"--split {name} --n {split.samples} --seed {split.seed} --shard-size {split.shard_size} --out OUT"
     return shlex.join(["synthgen", command, "--recipe", recipe, *folders, *options.split()])

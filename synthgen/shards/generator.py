@@ -1,7 +1,7 @@
 """Any sample of a recipe, on demand and with no files."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from synthgen.common import draws
-from synthgen.common.errors import InputError
+from synthgen.common.errors import InputError, Keyword
 from synthgen.plan.description import SceneDescription
 from synthgen.plan.planner import plan
 from synthgen.plan.recipe import Recipe, load_recipe
@@ -29,16 +29,21 @@ class Generator:
         seed: int = 0,
         *,
         coco: str | Path | None = None,
-        objects: str | Path | None = None,
+        objects: str | Path | Sequence[str | Path] | None = None,
         backgrounds: str | Path | None = None,
     ) -> None:
         # Dots would split WebDataset keys, and Hugging Face refuses hyphens.
         if not re.fullmatch(r"[a-z0-9_]{1,40}", split):
-            raise InputError(f"--split {split!r}: use up to 40 lower-case letters, digits and underscores")
+            raise InputError(Keyword("split"), f" {split!r}: use up to 40 lower-case letters, digits and underscores")
+        if split == "all":
+            raise InputError(Keyword("split"), " 'all': Hugging Face reserves this name; choose another")
         self.recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
         self.split, self.seed = split, int(seed)
+        object_folders = [objects] if isinstance(objects, str | Path) else objects or []
         self.folders = Folders(
-            *(Path(folder).absolute() if folder else None for folder in (coco, objects, backgrounds))
+            Path(coco).absolute() if coco else None,
+            tuple(Path(folder).absolute() for folder in object_folders),
+            Path(backgrounds).absolute() if backgrounds else None,
         )
         self.sources = Sources(self.folders, self.recipe.cutouts, split, self.recipe.size)
         self._styles = dict(zip(self.recipe.styles or [""], self.recipe.resolved_styles(), strict=True))
@@ -73,7 +78,10 @@ class Generator:
 @lru_cache(2)
 def _rebuild(recipe: bytes, split: str, seed: int, folders: Folders, digests: tuple[str, ...]) -> Generator:
     """A worker gets the generator with every job, and keeps its warm caches from one to the next."""
-    generator = Generator(msgspec.json.decode(recipe, type=Recipe), split, seed, **vars(folders))
+    settings = msgspec.json.decode(recipe, type=Recipe)
+    generator = Generator(
+        settings, split, seed, coco=folders.coco, objects=folders.objects, backgrounds=folders.backgrounds
+    )
     if generator.sources.digests != digests:
-        raise InputError(f"{' or '.join(str(path) for path in vars(folders).values() if path)}: changed during the run")
+        raise InputError(f"{' or '.join(str(root) for _, root in folders.roots())}: changed during the run")
     return generator

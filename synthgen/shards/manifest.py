@@ -6,7 +6,8 @@ from pathlib import Path
 import msgspec
 
 from synthgen.common.errors import InputError
-from synthgen.common.files import write_atomic
+from synthgen.common.files import sha256, write_atomic
+from synthgen.common.swaps import settle
 from synthgen.plan.recipe import Recipe
 from synthgen.render.sample import Sample
 from synthgen.sources.catalog import Summary
@@ -24,7 +25,7 @@ class Tally(msgspec.Struct):
     empty_images: int = 0
     most_objects: int = 0
     partly_hidden: int = 0
-    box_sides: int = 0
+    box_sides: int = 0  # the longer side of each box, in pixels
     shapes: dict[str, int] = {}
     licenses: dict[str, int] = {}  # images that show pixels under each licence
 
@@ -44,14 +45,14 @@ class Tally(msgspec.Struct):
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
-            self.objects + other.objects,
-            self.groups + other.groups,
-            self.empty_images + other.empty_images,
-            max(self.most_objects, other.most_objects),
-            self.partly_hidden + other.partly_hidden,
-            self.box_sides + other.box_sides,
-            Counter(self.shapes) + Counter(other.shapes),
-            Counter(self.licenses) + Counter(other.licenses),
+            objects=self.objects + other.objects,
+            groups=self.groups + other.groups,
+            empty_images=self.empty_images + other.empty_images,
+            most_objects=max(self.most_objects, other.most_objects),
+            partly_hidden=self.partly_hidden + other.partly_hidden,
+            box_sides=self.box_sides + other.box_sides,
+            shapes=Counter(self.shapes) + Counter(other.shapes),
+            licenses=Counter(self.licenses) + Counter(other.licenses),
         )
 
 
@@ -63,12 +64,23 @@ class Shard(msgspec.Struct):
     sha256: str
     tally: Tally
 
+    def fault(self, folder: Path) -> str | None:
+        """What is wrong with the file, if it is not as it was written."""
+        path = folder / self.name
+        if not path.is_file():
+            return "is missing"
+        if path.stat().st_size < self.bytes:
+            return f"is truncated: {path.stat().st_size} of {self.bytes} bytes"
+        if sha256(path) != self.sha256:
+            return "is altered: its SHA-256 is not the manifest's"
+        return None
+
 
 class Split(msgspec.Struct):
     seed: int
     shard_size: int
     sources: list[Summary]
-    turns: dict[str, list[int]]
+    turns: dict[str, list[int]]  # its share of each source's images, by the source's digest
     samples: int = 0  # asked for; the shards hold fewer only after an interruption
     shards: list[Shard] = []
 
@@ -98,6 +110,7 @@ class _Versioned(msgspec.Struct):
 
 
 def read_manifest(folder: Path) -> Manifest:
+    settle(folder)
     path = folder / NAME
     if not path.is_file():
         raise InputError(f"{folder}: not a synthgen dataset (no {NAME})")

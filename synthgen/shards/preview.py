@@ -8,7 +8,10 @@ from synthgen.render.sample import Sample
 from synthgen.shards.dataset import Dataset
 from synthgen.sources.catalog import is_open
 
-_SHOWN, _SEARCHED, _COLUMNS, _SIDE = 8, 200, 4, 320
+_SHOWN = 8
+_SEARCHED = 200  # samples among which those with open licences are looked for
+_COLUMNS, _SIDE = 4, 320
+SHEET_WIDTHS = (644, 1292)  # in pixels, of one sample and of more
 
 
 def may_be_shown(sample: Sample) -> bool:

@@ -1,12 +1,14 @@
 """One WebDataset tar: the unit of work, of resuming and of reading."""
 
 import hashlib
+import re
 import tarfile
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 from synthgen.common.files import atomic
+from synthgen.common.folders import begins_with
 from synthgen.shards.generator import Generator
 from synthgen.shards.manifest import Shard, Tally
 
@@ -14,11 +16,11 @@ Members = dict[str, tuple[int, int]]  # extension -> offset and size in the tar
 
 
 @dataclass(frozen=True)
-class Job:
+class ShardJob:
     generator: Generator
     folder: Path
     number: int
-    first: int
+    first: int  # the index of its first sample
     count: int
 
     @property
@@ -30,7 +32,7 @@ def sample_key(split: str, index: int) -> str:
     return f"{split}_{index:09d}"
 
 
-def write_shard(job: Job) -> Shard:
+def write_shard(job: ShardJob) -> Shard:
     generator, digest, tally = job.generator, hashlib.sha256(), Tally()
     with atomic(job.folder / job.name) as file:
 
@@ -47,6 +49,12 @@ def write_shard(job: Job) -> Shard:
         write(bytes(2 * tarfile.BLOCKSIZE))
         size = file.tell()
     return Shard(job.name, job.first, job.count, size, digest.hexdigest(), tally)
+
+
+def is_shard(path: Path) -> bool:
+    """By its name and its first member's, for a shard that no manifest lists."""
+    named = re.fullmatch(r"([a-z0-9_]+)-\d{6}\.tar", path.name)
+    return named is not None and begins_with(path, named[1].encode() + rb"_\d{9}\.(jpg|png)\0")
 
 
 @lru_cache(64)

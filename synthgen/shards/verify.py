@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from synthgen.common.files import sha256
 from synthgen.common.label_maps import measure
 from synthgen.render.sample import Sample
 from synthgen.shards.card import FIELDS
@@ -26,8 +25,9 @@ def verify_dataset(folder: Path, progress: bool = False) -> tuple[int, list[str]
         for name, split in manifest.splits.items()
         if split.written != split.samples
     ]
-    strays = {path.name for path in folder.glob("*.tar")} - {shard.name for _, shard in shards}
-    problems += [f"{folder / name}: is not in the manifest" for name in sorted(strays) if name[0] != "."]
+    read_as_shards = {path.name for name in manifest.splits for path in folder.glob(f"{name}-*.tar")}
+    strays = read_as_shards - {shard.name for _, shard in shards}
+    problems += [f"{folder / name}: is not in the manifest" for name in sorted(strays)]
     pool = ThreadPoolExecutor(available_cores())  # decoding and hashing release the interpreter lock
     try:
         checks = pool.map(lambda item: next(_shard_faults(folder, manifest.recipe.size, *item), None), shards)
@@ -40,12 +40,9 @@ def verify_dataset(folder: Path, progress: bool = False) -> tuple[int, list[str]
 
 def _shard_faults(folder: Path, size: int, split: str, shard: Shard) -> Iterator[str]:
     path = folder / shard.name
-    if not path.is_file():
-        yield "is missing"
-    elif path.stat().st_size < shard.bytes:
-        yield f"is truncated: {path.stat().st_size} of {shard.bytes} bytes"
-    elif sha256(path) != shard.sha256:
-        yield "is altered: its SHA-256 is not the manifest's"
+    if fault := shard.fault(folder):
+        yield fault
+        return
     try:
         samples = index_shard(path, shard.sha256)
         if [key for key, _ in samples] != [sample_key(split, shard.first + index) for index in range(shard.count)]:
@@ -67,15 +64,13 @@ def label_faults(sample: Sample, size: int) -> Iterator[str]:
     elif count:
         stats = measure(sample.labels, count)[1:]
         boxes, whole, visibility = (np.array(objects[name]) for name in ("bbox", "amodal_bbox", "visibility"))
-        whole_area = stats[:, 4] / visibility.clip(1e-9)
+        top_left, bottom_right, area = stats[:, :2], stats[:, 2:4], stats[:, 4]
+        whole_area = area / visibility.clip(1e-9)
+        sticks_out = (top_left < whole[:, :2]) | (bottom_right > whole[:, :2] + whole[:, 2:])
         checks = {
-            "has no pixel in the mask": stats[:, 4] == 0,
-            "has a bbox that is not its mask's": (boxes != np.hstack([stats[:, :2], stats[:, 2:4] - stats[:, :2]])).any(
-                1
-            ),
-            "has a mask outside its amodal_bbox": (
-                (stats[:, :2] < whole[:, :2]) | (stats[:, 2:4] > whole[:, :2] + whole[:, 2:])
-            ).any(1),
+            "has no pixel in the mask": area == 0,
+            "has a bbox that is not its mask's": (boxes != np.hstack([top_left, bottom_right - top_left])).any(1),
+            "has a mask outside its amodal_bbox": sticks_out.any(1),
             "has a visibility that its mask rules out": (visibility > 1) | (whole_area > 1.5 * whole[:, 2:].prod(1)),
         }
         yield from (f"object {np.argmax(failed)} {fault}" for fault, failed in checks.items() if failed.any())

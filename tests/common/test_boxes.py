@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from synthgen import InputError
-from training.common.inputs import named_boxes, parse_boxes
+from training.commands.options import parse_boxes
+from training.common.inputs import named_boxes
 
 IMAGE = np.zeros((100, 100, 3), np.uint8)
 

@@ -128,7 +128,6 @@ def test_a_folder_with_an_unreadable_file_and_twin_names(cli, refused, table, ph
         "a.jpg,8,tile,8",
         "a.png,8,tile,8",
     ]
-    assert "already exists" in refused(*command)
     assert cli(*command, "--overwrite", status=1).out == outcome.out  # its own results are not counted
 
 

@@ -1,5 +1,7 @@
 import json
 import re
+import shutil
+import signal
 import subprocess
 import sys
 
@@ -7,9 +9,12 @@ import pytest
 import safetensors.torch
 import timm
 import torch
+from pictures import coco_folder
 
 import training
 from synthgen import Dataset
+from training.config import load_config
+from training.evaluation.job import WholeJob
 from training.learning import loop
 from training.learning.stream import Stream
 from training.networks import checkpoints
@@ -40,27 +45,51 @@ def test_ranks_share_each_epoch_exactly_and_epochs_differ(shards, world):
     assert sorted(seen[:24]) == sorted(seen[24:]) == list(range(24)) and seen[:24] != seen[24:]
 
 
+@pytest.fixture
+def ctrl_c_at(monkeypatch):
+    """Sends this process SIGINT in the middle of the given step, once. Returns the steps that are taken."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
+    advance, taken = loop._Trainer.advance, []
+
+    def arm(step):
+        def interrupted(self, batch):
+            taken.append(self.step)
+            if taken == list(range(step + 1)):
+                signal.raise_signal(signal.SIGINT)
+            advance(self, batch)
+
+        monkeypatch.setattr(loop._Trainer, "advance", interrupted)
+        return taken
+
+    yield arm
+    signal.signal(signal.SIGINT, previous)
+
+
 @pytest.mark.parametrize(("kind", "small"), [("detector", DETECTOR), ("decoder", DECODER)])
-def test_an_interrupted_run_resumes_to_the_same_weights(cli, refused, shards, tmp_path, monkeypatch, kind, small):
+def test_ctrl_c_loses_no_step_and_resumes_to_the_same_weights(cli, refused, shards, tmp_path, ctrl_c_at, kind, small):
     command = "repeats", "train", kind, "--data", shards, *small, "--out"
     cli(*command, "whole")
-    save = checkpoints.save
-
-    def save_then_stop(path, name, tensors, header):
-        save(path, name, tensors, header)
-        if header["step"] == 2:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loop, "_SAVE_SECONDS", 0)
-        patch.setattr(checkpoints, "save", save_then_stop)
-        cli(*command, "cut", status=130)
+    taken = ctrl_c_at(1)
+    cli(*command, "cut", status=130)
     assert "schedule.rate" in refused(*command, "cut", "--set", f"{kind}.schedule.rate=0.5")
     cli(*command, "cut")
-    torch.testing.assert_close(
-        *(weights(tmp_path / run / f"{kind}.safetensors") for run in ("cut", "whole")), atol=2e-3, rtol=0
-    )
+    assert taken == [0, 1, 2, 3]
+    cut, whole = (weights(tmp_path / run / f"{kind}.safetensors") for run in ("cut", "whole"))
+    torch.testing.assert_close(cut, whole, atol=0, rtol=0)
     assert [path.name for path in (tmp_path / "cut").glob("*.safetensors")] == [f"{kind}.safetensors"]
+
+
+def test_old_weights_stand_until_the_new_ones_are_finished(cli, refused, shards, tmp_path, ctrl_c_at):
+    path = tmp_path / "run" / "detector.safetensors"
+    path.parent.mkdir()
+    old = shutil.copy(checkpoints.locate(None, "detector"), path).read_bytes()
+    command = "repeats", "train", "detector", "--data", shards, *DETECTOR, "--out", "run", "--overwrite"
+    assert "typo: no such file" in refused(*command, "--weights", "typo")
+    taken = ctrl_c_at(1)
+    cli(*command, status=130)
+    assert path.read_bytes() == old
+    cli(*command)
+    assert taken == [0, 1, 2, 3] and checkpoints.read_header(path)["step"] == 4
 
 
 RANK = """
@@ -171,3 +200,14 @@ def test_the_whole_job(cli, refused, shards, tmp_path):
     page = (tmp_path / "run" / "report.html").read_text()
     assert page.count('src="') == page.count('src="data:image/') >= 13 and "://" not in page
     assert "already exists" in refused(*command)
+
+
+@pytest.mark.parametrize("has_test_split", [False, True])
+def test_the_job_says_what_it_evaluates_on_when_given_shards_made_from_coco(cli, tmp_path, has_test_split):
+    coco = coco_folder(tmp_path / "coco")
+    for split in ["train", "test"] if has_test_split else ["train"]:
+        cli("synthgen", "coco-repeat", "--coco", coco, "--n", 1, "--size", 96, "--split", split, "--out", "d")
+    job = WholeJob(load_config(), tmp_path / "run", {}, [], print)
+    name, (example,) = job._unseen("coco-repeat", Dataset(tmp_path / "d"), 1)
+    shows_coco = set(example.truth.objects["shape"]) == {"leaf"}
+    assert shows_coco == has_test_split == (name == "coco-repeat")

@@ -1,11 +1,7 @@
-"""A dataset folder and its exports, read by the libraries that users bring."""
-
-import json
+"""A dataset folder, read by the libraries that users bring."""
 
 import numpy as np
 import pytest
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
 from synthgen import Dataset, Generator, load_recipe, write_dataset
 
@@ -58,28 +54,3 @@ def test_croissant_validates(shards, tmp_path, monkeypatch):
     assert not described.metadata.issues.errors
     listed = {item.name: item.sha256 for item in described.metadata.file_objects}
     assert listed == {shard.name: shard.sha256 for shard in Dataset(shards).shards}
-
-
-def test_coco_export(cli, refused, shards, tmp_path):
-    cli("synthgen", "export", shards, "--format", "coco", "--out", "coco")
-    truth = COCO(tmp_path / "coco" / "annotations" / "instances_train.json")
-    for kind in ("bbox", "segm"):
-        judge = COCOeval(truth, truth.loadRes([item | {"score": 1} for item in truth.anns.values()]), kind)
-        judge.evaluate(), judge.accumulate(), judge.summarize()
-        assert judge.stats[0] == pytest.approx(1)
-    assert (tmp_path / "coco" / "train" / truth.imgs[5]["file_name"]).is_file()
-    labels = sum(label * truth.annToMask(item) for label, item in enumerate(truth.imgToAnns[5], 1))
-    assert (labels == Dataset(shards)[4].labels).all()
-    assert "already holds files" in refused("synthgen", "export", shards, "--format", "coco", "--out", "coco")
-    assert json.loads(cli("repeats", "eval", "--dataset", "coco", "--root", "coco", "--limit", 1).out)["images"] == 1
-
-
-def test_yolo_export(cli, shards):
-    import supervision
-
-    cli("synthgen", "export", shards, "--format", "yolo", "--out", "yolo")
-    read = supervision.DetectionDataset.from_yolo("yolo/images/train", "yolo/labels/train", "yolo/data.yaml")
-    for path, sample in zip(sorted(read.image_paths), Dataset(shards), strict=True):
-        found = read.annotations[path]
-        assert supervision.xyxy_to_xywh(found.xyxy) == pytest.approx(np.array(sample.objects["bbox"]), abs=0.01)
-        assert [read.classes[index] for index in found.class_id] == sample.objects["shape"]

@@ -8,12 +8,15 @@ import subprocess
 import sys
 import tarfile
 import time
+from functools import partial
 
 import psutil
 import pytest
+from PIL import Image
 
 from synthgen import Dataset, Generator, load_recipe
 from synthgen.common.files import sole_writer
+from synthgen.shards import workers
 
 SMALL = "--size", "64", "--shard-size", "5"
 COMMAND = [sys.executable, "-m", "synthgen", "inshape", "--size", "64", "--shard-size", "20", "--n", "400"]
@@ -76,6 +79,27 @@ def test_other_settings_are_refused_unless_asked(cli, refused, tmp_path, other):
     assert tars(tmp_path / "d") != before
 
 
+def test_a_split_cannot_take_the_name_that_hugging_face_reserves(refused):
+    assert "--split 'all'" in refused("synthgen", "inshape", "--split", "all")
+
+
+def test_every_objects_folder_is_used_and_other_sources_cannot_be_repeated(cli, refused, tmp_path):
+    for name in ("nut", "bolt"):
+        (tmp_path / name).mkdir()
+        Image.new("RGBA", (20, 30), "red").save(tmp_path / name / f"{name}.png")
+    cli("synthgen", "coco-repeat", "--objects", "nut", "--objects", "bolt", "--n", 10, *SMALL, "--out", "d")
+    assert {shape for sample in Dataset(tmp_path / "d") for shape in sample.objects["shape"]} == {"nut", "bolt"}
+    assert "--objects OBJECTS_DIR --objects OBJECTS_DIR2" in (tmp_path / "d" / "README.md").read_text()
+    assert "--backgrounds: is given 2 times" in refused("synthgen", "inshape", *["--backgrounds", "nut"] * 2)
+
+
+def test_windows_gets_no_more_workers_than_its_pools_take(monkeypatch):
+    monkeypatch.setattr(workers, "_on_cores", lambda jobs, count: count)
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        assert workers.run_jobs(range(200), 128, None) == 61
+
+
 def test_a_second_writer_and_a_foreign_folder_are_refused(refused, tmp_path):
     with sole_writer(tmp_path / "d"):
         assert "another process" in refused("synthgen", "inshape", "--n", 1, "--out", "d")
@@ -88,12 +112,16 @@ def test_a_second_writer_and_a_foreign_folder_are_refused(refused, tmp_path):
 @pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
 def test_an_interrupted_run_leaves_no_worker_and_resumes_to_the_same_bytes(how, tmp_path, uninterrupted):
     command = [*COMMAND, "--out", tmp_path, "--workers", "2"]
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    # A shell starts background jobs with SIGINT ignored, and a child would inherit that.
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=heed_ctrl_c
+    )
     wait_for(lambda: any(tmp_path.glob("*.tar")))
-    workers = psutil.Process(process.pid).children()
+    children = psutil.Process(process.pid).children()
     (os.killpg if how == "SIGINT" else os.kill)(process.pid, getattr(signal, how))
     errors = process.communicate()[1]  # returns only once every worker has closed the pipe
-    assert process.returncode != 0 and "Traceback" not in errors and len(workers) >= 2
+    assert process.returncode != 0 and "Traceback" not in errors and len(children) >= 2
     assert tars(tmp_path).items() < uninterrupted.items()
     subprocess.run(command, check=True)
     assert tars(tmp_path) == uninterrupted and not list(tmp_path.glob(".*.partial"))

@@ -53,19 +53,33 @@ def color(text: str) -> tuple[int, ...]:
 def edit(folder: Path, out: Path, save: Path | None, overwrite: bool, **asked: Any) -> None:
     """Change or remove the instances of a fit, in the photo itself."""
     from synthgen.common.drawing import save_picture
-    from synthgen.common.files import require_absent, require_empty
+    from synthgen.common.files import require_absent
 
     require_absent(out, overwrite)
     for written in filter(None, (out, save)):
         if written.exists() and written.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{written}: is inside the fit, which is an input; choose another name")
-    if save:
-        require_empty(save, overwrite)
     scene = _apply(training.load_scene(folder), **asked)
-    save_picture(out, scene.edited_photo(), scene.profile)
     if save:
-        scene.save(save, overwrite=True)
+        _save_both(scene, out, save, overwrite)
+    else:
+        save_picture(out, scene.edited_photo(), scene.profile)
     click.echo(f"{click.format_filename(out)}: {len(scene.edited)} instances changed")
+
+
+def _save_both(scene: "training.Scene", out: Path, save: Path, overwrite: bool) -> None:
+    """Whatever could refuse the fit comes before the picture is written."""
+    from synthgen.common.drawing import save_picture
+    from training.scene.storage import encode_fit, fit_folder
+
+    contents = encode_fit(scene)
+    if out.resolve() in [(save / name).resolve() for name in contents]:
+        raise InputError(f"--out {out}: is a file of the fit that --save writes; choose another name")
+    with fit_folder(save, overwrite) as folder:
+        folder.require_free(contents)
+        folder.stage_all(contents)
+        save_picture(out, scene.edited_photo(), scene.profile)
+        folder.replace()
 
 
 def _apply(

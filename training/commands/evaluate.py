@@ -1,11 +1,13 @@
 """`repeats eval`."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
+from synthgen.common.console import ONCE
 from synthgen.common.errors import InputError
 from training import require_torch
 from training.commands import options
@@ -22,7 +24,10 @@ _GENERATED = ("inshape", "coco-repeat")
     required=True,
 )
 @click.option(
-    "--root", type=PATH, help="Its folder. inshape and coco-repeat are generated, the latter from this COCO folder."
+    "--root",
+    type=PATH,
+    **ONCE,
+    help="Its folder. inshape and coco-repeat are generated, the latter from this COCO folder.",
 )
 @click.option(
     "--task",
@@ -71,10 +76,11 @@ def evaluate(
     from tqdm import tqdm
 
     from synthgen.common.drawing import save_picture
-    from synthgen.common.files import require_empty, write_atomic
+    from synthgen.common.folders import output_folder
     from synthgen.shards.generator import Generator
     from training.config import load_config
     from training.evaluation import examples
+    from training.evaluation.folder import EVALUATION, METRICS_FILE
 
     if dataset in _GENERATED:
         labelled = examples.generated(Generator(dataset, split or "test", coco=root), limit or 500)
@@ -84,42 +90,49 @@ def evaluate(
         labelled = examples.read(dataset, root, split, names, limit)
     exemplars = dataset in _WITH_BOXES if exemplars is None else exemplars
     settings, crops = options.given(settings), load_config(preset, overrides).crops
-    if out and task != "ablations":
-        require_empty(out, overwrite)
-
-    def observe(example: examples.Example, result: Any) -> None:
-        if out:
-            save_picture(out / f"{example.name}.jpg", result.overlay() if task == "count" else result.render())
-
     if preset == "paper" and (task == "ablations" or (task, method) == ("fit", "crops")):
         from training.evaluation.ablations import ABLATIONS
         from training.evaluation.estimate import estimate_fits
 
         fits = len(labelled) * (len(ABLATIONS) if task == "ablations" else 1)
         click.echo(estimate_fits(crops, settings.get("weights"), fits), err=True)
-    shown = tqdm(labelled, unit="image", leave=False, disable=task == "ablations" or None)
-    if task == "count":
-        from training.evaluation.counting import evaluate_counter
-
-        figures = evaluate_counter(
-            shown, exemplars, observe, **settings, **options.given({"match": match, "descriptor": descriptor})
-        )
-    elif task == "threshold":
-        from training.evaluation.thresholds import evaluate_thresholds
-
-        figures = evaluate_thresholds(shown, settings.get("weights"))
-    elif task == "fit":
-        from training.evaluation.fitting import evaluate_fits
-
-        figures = evaluate_fits(shown, exemplars, observe, lpips, method=method, crops=crops, **settings)
-    else:
+    if task == "ablations":
         assert out is not None
         from training.evaluation.ablations import run_ablations
 
         data = f"{dataset}, split {split or 'test'}" + (f", in {root.resolve()}" if root else "")
-        figures = run_ablations(labelled, data, crops, out, lpips, overwrite, **settings)
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
-        write_atomic(out / "metrics.json", json.dumps(figures, indent=1))
-    figures.pop("rows", None)
-    click.echo(json.dumps(json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 4)), indent=1))
+        _print(run_ablations(labelled, data, crops, out, lpips, overwrite, **settings))
+        return
+    with output_folder(out, EVALUATION) if out else nullcontext() as folder:
+        if folder:
+            folder.require_empty(overwrite)
+            folder.require_free([METRICS_FILE, *(f"{example.name}.jpg" for example in labelled)])
+
+        def observe(example: examples.Example, result: Any) -> None:
+            if folder:
+                picture = result.overlay() if task == "count" else result.render()
+                save_picture(folder.stage(f"{example.name}.jpg"), picture)
+
+        shown = tqdm(labelled, unit="image", leave=False, disable=None)
+        if task == "count":
+            from training.evaluation.counting import evaluate_counter
+
+            settings |= options.given({"match": match, "descriptor": descriptor})
+            figures = evaluate_counter(shown, exemplars, observe, **settings)
+        elif task == "threshold":
+            from training.evaluation.thresholds import evaluate_thresholds
+
+            figures = evaluate_thresholds(shown, settings.get("weights"))
+        else:
+            from training.evaluation.fitting import evaluate_fits
+
+            figures = evaluate_fits(shown, exemplars, observe, lpips, method=method, crops=crops, **settings)
+        if folder:
+            folder.stage_all({METRICS_FILE: json.dumps(figures, indent=1).encode()})
+            folder.replace()
+    _print({name: figure for name, figure in figures.items() if name != "rows"})
+
+
+def _print(figures: dict[str, Any]) -> None:
+    rounded = json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 4))
+    click.echo(json.dumps(rounded, indent=1))

@@ -19,6 +19,7 @@ from training.commands.options import PATH
 @click.option("--out", type=PATH, required=True, help="The fit folder to write.")
 @options.granularity
 @options.channel
+@options.z
 @options.weights
 @options.fit_preset
 @options.overrides
@@ -33,20 +34,19 @@ def fit(
     **settings: Any,
 ) -> None:
     """Take a picture apart into prototypes and editable instances."""
-    from synthgen.common.files import require_empty
-    from training.common.inputs import parse_boxes
+    training.require_torch()
     from training.config import load_config
+    from training.scene.storage import fit_folder, store_fit
 
-    require_empty(out, overwrite)
     if image.resolve().is_relative_to(out.resolve()):
         raise InputError(f"--out {out}: holds the input, which a result could replace; choose another folder")
     crops = load_config(preset, overrides).crops
-    exemplars = parse_boxes(boxes)
-    if preset == "paper" and settings["method"] == "crops":
-        training.require_torch()
-        from training.evaluation.estimate import estimate_fits
+    exemplars = options.parse_boxes(boxes)
+    with fit_folder(out, overwrite) as folder:
+        if preset == "paper" and settings["method"] == "crops":
+            from training.evaluation.estimate import estimate_fits
 
-        click.echo(estimate_fits(crops, settings["weights"]), err=True)
-    scene = training.fit(image, exemplars, crops=crops, progress=True, **options.given(settings))
-    scene.save(out, overwrite)
+            click.echo(estimate_fits(crops, settings["weights"]), err=True)
+        scene = training.fit(image, exemplars, crops=crops, progress=True, **options.given(settings))
+        store_fit(scene, folder)
     click.echo(f"{click.format_filename(out)}: {describe_counts(scene.counts)}")

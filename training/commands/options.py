@@ -1,10 +1,14 @@
 """Options that several subcommands share."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+
+from synthgen.common.console import ONCE
+from synthgen.common.errors import InputError
 
 PATH = click.Path(path_type=Path)
 _PRESETS = click.Choice(["quick", "standard", "paper", "tune"])
@@ -20,11 +24,37 @@ class Number(click.FloatRange):
         return number
 
 
+def plane(text: str) -> str | int:
+    if text.strip().lower() == "max":
+        return "max"
+    if not text.strip().isdecimal():
+        raise ValueError(f"expected max or a plane's number from 0, not {text!r}")
+    return int(text)
+
+
+def parse_boxes(texts: Sequence[str]) -> dict[str, list[list[float]]]:
+    """Boxes by kind, from `[NAME=]X0,Y0,X1,Y1` texts."""
+    from training.common.inputs import UNNAMED
+
+    table: dict[str, list[list[float]]] = {}
+    for text in texts:
+        name, _, numbers = text.rpartition("=")
+        try:
+            x0, y0, x1, y1 = map(float, numbers.strip(" []()").split(","))
+        except ValueError:
+            raise InputError(f"--box {text}: expected [NAME=]X0,Y0,X1,Y1") from None
+        table.setdefault(name.strip() or UNNAMED, []).append([x0, y0, x1, y1])
+    return table
+
+
 boxes = click.option(
     "--box", "boxes", multiple=True, metavar="[NAME=]X0,Y0,X1,Y1", help="An example of a kind, in pixels."
 )
-weights = click.option("--weights", type=PATH, help="A run folder or a weights file.  [default: the shipped ones]")
+weights = click.option(
+    "--weights", type=PATH, **ONCE, help="A run folder or a weights file.  [default: the shipped ones]"
+)
 channel = click.option("--channel", type=click.IntRange(min=0), help="The page or channel to use, counted from 0.")
+z = click.option("--z", type=plane, metavar="max|N", help="Of a Z stack: its maximum, or a plane counted from 0.")
 granularity = click.option(
     "--granularity", type=Number(0, 1), help="Groups from 0, coarse, to 1, fine.  [default: 0.5]"
 )

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from synthgen.common.console import ONCE
+from synthgen.common.errors import InputError
 from training import require_torch
 from training.commands import options
 from training.commands.options import PATH
@@ -20,7 +22,7 @@ _DEFAULT_DATA = {"detector": "datasets/inshape", "decoder": "datasets/coco-repea
     help="Dataset folders; they take turns.  [default: datasets/inshape, or datasets/coco-repeat]",
 )
 @click.option("--out", type=PATH, default="runs/train", help="The run folder.")
-@click.option("--weights", "start", metavar="shipped|RUN|FILE", help="Go on from these weights.")
+@click.option("--weights", "start", metavar="shipped|RUN|FILE", **ONCE, help="Go on from these weights.")
 @options.preset
 @options.overrides
 @options.overwrite
@@ -35,7 +37,6 @@ def train(
 ) -> None:
     """Train one model on shards. The same command resumes; it also runs under torchrun."""
     require_torch()
-    from synthgen.common.errors import InputError
     from synthgen.shards.dataset import Dataset
     from training.config import load_config
     from training.evaluation.job import TRAINERS
@@ -49,13 +50,16 @@ def train(
         raise InputError(
             f"--out {out}: holds the --weights weights, which training would replace; choose another folder"
         )
-    with loop.run_folder(out, [kind] if overwrite else []) as leader:
+    start_header = checkpoints.load(origin, kind)[1] if origin else None
+    job = [getattr(config, kind), [dataset.identity for dataset in datasets], start_header]
+    leader = loop.rank_and_world()[0] == 0
+    with loop.run_folder(out, kind, job, overwrite) as work:
         if preset == "paper":
             from training.evaluation.estimate import estimate_training
 
             line = estimate_training(config, kind)
             if leader:
                 click.echo(line, err=True)
-        header = TRAINERS[kind](getattr(config, kind), datasets, out, origin)
+        header = TRAINERS[kind](getattr(config, kind), datasets, work, origin)
     if leader:
         click.echo(f"{out / kind}.safetensors: {header['step']} steps in {header['seconds']:.0f} s")

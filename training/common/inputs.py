@@ -69,16 +69,3 @@ def _checked(name: str, boxes: Boxes, height: int, width: int) -> np.ndarray:
         if (cut[2:] - cut[:2]).prod() < 0.5 * (box[2:] - box[:2]).prod():
             raise InputError(f"{text}: lies outside the {width}x{height} image")
     return inside
-
-
-def parse_boxes(options: Sequence[str]) -> dict[str, list[list[float]]]:
-    """From `[NAME=]X0,Y0,X1,Y1` texts."""
-    table: dict[str, list[list[float]]] = {}
-    for option in options:
-        name, _, numbers = option.rpartition("=")
-        try:
-            x0, y0, x1, y1 = map(float, numbers.strip(" []()").split(","))
-        except ValueError:
-            raise InputError(Keyword("exemplars"), f" {option}: expected [NAME=]X0,Y0,X1,Y1") from None
-        table.setdefault(name.strip() or UNNAMED, []).append([x0, y0, x1, y1])
-    return table

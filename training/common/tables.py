@@ -6,8 +6,12 @@ from collections.abc import Iterable
 
 
 def csv_text(header: list[str], rows: Iterable[Iterable[object]]) -> bytes:
+    return csv_rows([header, *rows])
+
+
+def csv_rows(rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows([header, *([_cell(value) for value in row] for row in rows)])
+    csv.writer(text).writerows([_cell(value) for value in row] for row in rows)
     return text.getvalue().encode(errors="replace")
 
 

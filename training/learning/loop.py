@@ -2,10 +2,13 @@
 
 import math
 import os
+import signal
+import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -18,8 +21,8 @@ from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
 from synthgen.common.errors import InputError
-from synthgen.common.files import sole_writer
-from synthgen.common.settings import difference
+from synthgen.common.folders import ResultKind, output_folder
+from synthgen.common.settings import require_same
 from synthgen.shards.dataset import Dataset
 from synthgen.shards.workers import available_cores
 from training.config import Schedule
@@ -30,7 +33,8 @@ from training.networks.maskrcnn import MaskRcnn
 
 Batch = dict[str, Any]
 Losses = dict[str, Tensor]
-_SAVE_SECONDS = 60
+_STATE = "training state"
+_SAVE_SECONDS = 60  # the most work that a crash can lose, against the time that saving takes
 _CURVE_POINTS = 200
 _REPORT_STEPS = 25  # reading a loss makes the host wait for the GPU, so it is done only this often
 
@@ -60,7 +64,7 @@ def task(
     if start is not None:
         tensors, header = checkpoints.load(start, kind)
         checkpoints.restore(model, tensors, start)
-        origin = {key: value for key, value in header.items() if key != "curve"}
+        origin = {key: value for key, value in header.items() if key not in ("curve", "sha256")}
     return Task(kind, model, config.schedule, batch, losses, {"config": config, "data": data, "start": origin})
 
 
@@ -72,17 +76,39 @@ def rank_and_world() -> tuple[int, int]:
     return (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
 
 
+def weights_names(kind: str) -> tuple[str, str]:
+    """Of the finished weights, and of the state of an unfinished run."""
+    return f"{kind}.safetensors", f"{kind}.state.safetensors"
+
+
+def weights_files(folder: Path, kind: str) -> Iterator[str]:
+    """Those of `weights_names` that are there, and were written by training."""
+    for name in weights_names(kind):
+        with suppress(InputError):
+            if checkpoints.read_header(folder / name).get("kind") in (kind, _STATE):
+                yield name
+
+
 @contextmanager
-def run_folder(folder: Path, discarded: Iterable[str]) -> Iterator[bool]:
-    """Hold a run's folder, without the weights of the `discarded` kinds. Yields whether this is the first rank."""
+def run_folder(path: Path, kind: str, job: Any, overwrite: bool) -> Iterator[Path]:
+    """Hold a run's folder on the first rank, and yield to every rank the folder to train in.
+
+    With `overwrite`, old weights of this kind stand until the new ones are finished. `job` tells this run from others.
+    """
     rank, world = rank_and_world()
-    with sole_writer(folder) if rank == 0 else nullcontext():
-        for kind in discarded if rank == 0 else ():
-            for name in (f"{kind}.safetensors", f"{kind}.state.safetensors"):
-                (folder / name).unlink(missing_ok=True)
+    with ExitStack() as held:
+        work = [""]
+        if rank == 0:
+            weights = ResultKind(kind, partial(weights_files, kind=kind), unrecorded=weights_names(kind))
+            folder = held.enter_context(output_folder(path, weights))
+            folder.require_free(weights_names(kind))
+            folder.begin(job, overwrite)
+            work = [str(folder.work)]
         if world > 1:
-            distributed.barrier()
-        yield rank == 0
+            distributed.broadcast_object_list(work)
+        yield Path(work[0])
+        if rank == 0:
+            folder.finish()
     if world > 1:
         distributed.destroy_process_group()
 
@@ -100,9 +126,11 @@ def rate_factor(step: int, schedule: Schedule) -> float:
 
 def train(task: Task, folder: Path) -> dict[str, Any]:
     """Train, or go on from where an earlier call stopped. Returns the header of the finished weights."""
-    final, state = folder / f"{task.kind}.safetensors", folder / f"{task.kind}.state.safetensors"
+    final, state = (folder / name for name in weights_names(task.kind))
     if final.exists():
-        return _load_matching(final, task.kind, task)[1]
+        header = _load_matching(final, task.kind, task)[1]
+        state.unlink(missing_ok=True)  # left if the run was killed between its last two steps
+        return header
     rank, world = rank_and_world()
     if task.schedule.batch % world:
         raise InputError(f"{task.kind}.schedule.batch: {task.schedule.batch} cannot be shared among {world} ranks")
@@ -110,19 +138,25 @@ def train(task: Task, folder: Path) -> dict[str, Any]:
     torch.backends.cudnn.benchmark = not isinstance(task.model, MaskRcnn)
     trainer = _Trainer(task, world)
     if state.exists():
-        trainer.resume(*_load_matching(state, "training state", task))
+        trainer.resume(*_load_matching(state, _STATE, task))
     saved = last = time.monotonic()
     hidden = None if rank == 0 else True
-    with tqdm(total=task.schedule.steps, initial=trainer.step, desc=task.kind, unit="step", disable=hidden) as bar:
+    bar = tqdm(total=task.schedule.steps, initial=trainer.step, desc=task.kind, unit="step", disable=hidden)
+    with bar, _stop_requests() as asked:
         for batch in _batches(task, trainer.step, rank, world):
             trainer.waiting += time.monotonic() - last
             trainer.advance(batch)
             bar.set_postfix(loss=f"{trainer.loss:.3f}", refresh=False)
             bar.update()
             trainer.seconds += time.monotonic() - last
-            if rank == 0 and time.monotonic() - saved > _SAVE_SECONDS:
-                checkpoints.save(state, "training state", trainer.tensors(), trainer.header())
+            stopping = _must_stop(asked.is_set(), trainer.step, world)
+            if rank == 0 and (stopping or time.monotonic() - saved > _SAVE_SECONDS):
+                checkpoints.save(state, _STATE, trainer.tensors(), trainer.header())
                 saved = time.monotonic()
+            if stopping:
+                if world > 1:
+                    distributed.barrier()  # torchrun kills the first rank as soon as another has left
+                raise KeyboardInterrupt
             last = time.monotonic()
     if rank == 0:
         halved = {name: tensor.half() for name, tensor in trainer.average.items()}
@@ -131,12 +165,44 @@ def train(task: Task, folder: Path) -> dict[str, Any]:
     return trainer.header()
 
 
+@contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """Turn Ctrl-C and SIGTERM into an event, so that a step is never cut in half. A second one stops at once."""
+    asked = threading.Event()
+
+    def ask(number: int, frame: object) -> None:
+        if asked.is_set():
+            raise KeyboardInterrupt
+        asked.set()
+
+    previous = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) in (signal.default_int_handler, signal.SIG_DFL):
+                previous[number] = signal.signal(number, ask)
+    try:
+        yield asked
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _must_stop(asked: bool, step: int, world: int) -> bool:
+    """Ranks must stop after the same step, or the others would wait for the one that left."""
+    if world == 1:
+        return asked
+    if device().type != "cpu" and step % _REPORT_STEPS:
+        return False
+    votes = torch.tensor([int(asked)], device=device())
+    distributed.all_reduce(votes)
+    return bool(votes)
+
+
 def _load_matching(path: Path, kind: str, task: Task) -> tuple[dict[str, Tensor], dict[str, Any]]:
     tensors, header = checkpoints.load(path, kind)
     stored = {key: header.get(key) for key in task.identity}
-    stored["config"] = msgspec.convert(stored["config"], type(task.identity["config"]))  # newer keys take defaults
-    if found := difference(stored, task.identity):
-        raise InputError(f"{path}: was trained with {found}; choose another --out, or pass --overwrite")
+    stored["config"] = checkpoints.stored_config(path, header, type(task.identity["config"]))
+    require_same(path, stored, task.identity)
     return tensors, header
 
 
@@ -159,6 +225,7 @@ def _batches(task: Task, start: int, rank: int, world: int) -> Iterator[Batch]:
 
 def _start_worker(number: int) -> None:
     cv2.setNumThreads(0)  # the other workers have the other cores
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends Ctrl-C to them too, and the step must end first
 
 
 def _on_device(value: Any) -> Any:
@@ -275,9 +342,8 @@ class _Trainer:
         return tensors
 
     def resume(self, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
-        self.step, self.seconds, self.waiting, self.curve = (
-            header[key] for key in ("step", "seconds", "waiting", "curve")
-        )
+        self.step, self.curve = header["step"], header["curve"]
+        self.seconds, self.waiting = header["seconds"], header["waiting"]
         for name, tensor in self.model.state_dict().items():
             tensor.copy_(tensors[f"model/{name}"])
         for name, tensor in self.average.items():

@@ -7,7 +7,6 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -203,6 +202,6 @@ def load_decoder(weights: str | Path | None = None) -> Decoder:
     """A fresh copy, since fitting trains it."""
     path = checkpoints.locate(weights, "decoder")
     tensors, header = checkpoints.load(path, "decoder")
-    model = Decoder(msgspec.convert(header["config"], DecoderConfig))
+    model = Decoder(checkpoints.stored_config(path, header, DecoderConfig))
     checkpoints.restore(model, tensors, path)
     return model

@@ -3,8 +3,6 @@
 from functools import lru_cache
 from pathlib import Path
 
-import msgspec
-
 from synthgen.common.errors import InputError
 from training.config import Descriptor, DetectorConfig
 from training.networks import checkpoints
@@ -39,7 +37,7 @@ def _load(path: Path, modified: int) -> Model:
     model: Model
     if checkpoints.read_header(path):
         tensors, header = checkpoints.load(path, "detector")
-        model = build_detector(msgspec.convert(header["config"], DetectorConfig))
+        model = build_detector(checkpoints.stored_config(path, header, DetectorConfig))
         checkpoints.restore(model, tensors, path)
     else:
         model = from_torchvision(path)

@@ -1,5 +1,7 @@
 """A fit folder. docs/format.md describes its files."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -9,17 +11,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from synthgen.common.drawing import outline_groups, save_picture
+from synthgen.common.drawing import encode_picture, outline_groups
 from synthgen.common.errors import InputError
-from synthgen.common.files import require_empty, sole_writer, write_atomic
+from synthgen.common.folders import OutputFolder, ResultKind, output_folder
 from synthgen.common.label_maps import decode_labels, encode_labels
 from synthgen.common.reading import read_photo, read_pixels, read_rgb
+from synthgen.common.swaps import settle
 from training.common.tables import csv_text
 from training.scene.composition import Composition
 from training.scene.elements import SIDE, Elements, usual_frame
 from training.scene.renderer import Raster
 
 FORMAT_VERSION = 1
+_SCENE = "scene.json"
+_FIXED_NAMES = (_SCENE, "photo.png", "photo.mask.png", "reconstruction.png", "decomposition.png", "instances.csv")
 _Loaded = TypeVar("_Loaded", bound=Composition)
 _Pair = tuple[float, float]
 _Row = tuple[float, float, float, float]
@@ -49,42 +54,80 @@ class _Stored(_Versioned):
     edited: list[int]
 
 
-def write_fit(scene: Composition, folder: Path, overwrite: bool = False) -> None:
-    require_empty(folder, overwrite)
-    with sole_writer(folder):
-        (folder / "scene.json").unlink(missing_ok=True)  # and written last, so that half a folder never opens
-        for pattern in ("prototypes/[0-9]*.png", "objects/group-[0-9]*/[0-9].png"):
-            for stale in folder.glob(pattern):
-                stale.unlink()
-        for index, knots in enumerate(scene.prototypes):
-            strip = (knots * 255).round().byte().permute(2, 0, 3, 1).flatten(1, 2).numpy()
-            save_picture(folder / "prototypes" / f"{index + 1}-strip.png", strip, scene.profile)
-            save_picture(folder / "prototypes" / f"{index + 1}.png", portrait(scene, index, 0.5), scene.profile)
-            for number, appearance in enumerate(np.linspace(0, 1, min(len(knots), _CUTOUTS))):
-                cutout = portrait(scene, index, appearance)
-                save_picture(folder / "objects" / f"group-{index + 1}" / f"{number}.png", cutout, scene.profile)
-        save_picture(folder / "photo.png", scene.photo, scene.profile)
-        write_atomic(folder / "photo.mask.png", encode_labels(scene.photo_masks))
-        save_picture(folder / "reconstruction.png", scene.render(), scene.profile)
-        save_picture(folder / "decomposition.png", decomposition(scene), scene.profile)
-        write_atomic(folder / "instances.csv", _table(scene))
-        columns = [getattr(scene.elements, name).tolist() for name in _Instance.__struct_fields__[1:]]
-        instances = [_Instance(*row) for row in zip(scene.ids.tolist(), *columns, strict=True)]
-        stored = _Stored(FORMAT_VERSION, scene.background, scene.names, instances, sorted(scene.edited))
-        write_atomic(folder / "scene.json", msgspec.json.encode(stored))
+def fit_files(folder: Path) -> Iterator[str]:
+    """The files of the fit in `folder`, as far as its scene.json tells."""
+    try:
+        stored = _read_scene(folder / _SCENE)
+    except (InputError, OSError):
+        return
+    yield from _FIXED_NAMES
+    for number in range(1, len(stored.groups) + 1):
+        yield from (f"prototypes/{number}.png", f"prototypes/{number}-strip.png")
+        yield from (f"objects/group-{number}/{index}.png" for index in range(_CUTOUTS))
 
 
-def read_fit(folder: Path, as_type: type[_Loaded]) -> _Loaded:
-    path = folder / "scene.json"
-    if not path.is_file():
-        raise InputError(f"{folder}: not a fit folder (no scene.json)")
+_FIT = ResultKind("fit", fit_files, index=(_SCENE,))
+
+
+@contextmanager
+def fit_folder(path: Path, overwrite: bool) -> Iterator[OutputFolder]:
+    """Hold a folder that `store_fit` may write to, so that a refusal comes before the fitting and not after it."""
+    with output_folder(path, _FIT) as folder:
+        folder.require_empty(overwrite)
+        folder.require_free(_FIXED_NAMES)
+        yield folder
+
+
+def store_fit(scene: Composition, folder: OutputFolder) -> None:
+    folder.stage_all(encode_fit(scene))
+    folder.replace()
+
+
+def write_fit(scene: Composition, path: Path, overwrite: bool = False) -> None:
+    with fit_folder(path, overwrite) as folder:
+        store_fit(scene, folder)
+
+
+def encode_fit(scene: Composition) -> dict[str, bytes]:
+    """The content of each file of a fit folder."""
+    pictures = {
+        "photo.png": scene.photo,
+        "reconstruction.png": scene.render(),
+        "decomposition.png": decomposition(scene),
+    }
+    for index, knots in enumerate(scene.prototypes):
+        strip = (knots * 255).round().byte().permute(2, 0, 3, 1).flatten(1, 2).numpy()
+        pictures[f"prototypes/{index + 1}-strip.png"] = strip
+        pictures[f"prototypes/{index + 1}.png"] = portrait(scene, index, 0.5)
+        for number, appearance in enumerate(np.linspace(0, 1, min(len(knots), _CUTOUTS))):
+            pictures[f"objects/group-{index + 1}/{number}.png"] = portrait(scene, index, appearance)
+    columns = [getattr(scene.elements, name).tolist() for name in _Instance.__struct_fields__[1:]]
+    instances = [_Instance(*row) for row in zip(scene.ids.tolist(), *columns, strict=True)]
+    stored = _Stored(FORMAT_VERSION, scene.background, scene.names, instances, sorted(scene.edited))
+    return {
+        **{name: encode_picture(pixels, ".png", scene.profile) for name, pixels in pictures.items()},
+        "photo.mask.png": encode_labels(scene.photo_masks),
+        "instances.csv": _table(scene),
+        _SCENE: msgspec.json.encode(stored),
+    }
+
+
+def _read_scene(path: Path) -> _Stored:
     try:
         text = path.read_text(encoding="utf-8-sig")
         if (version := msgspec.json.decode(text, type=_Versioned).format_version) > FORMAT_VERSION:
             raise InputError(f"{path}: has format version {version}; upgrade synthgen-vision to read it")
-        stored = msgspec.json.decode(text, type=_Stored)
+        return msgspec.json.decode(text, type=_Stored)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: is damaged: {error}") from None
+
+
+def read_fit(folder: Path, as_type: type[_Loaded]) -> _Loaded:
+    settle(folder)
+    path = folder / _SCENE
+    if not path.is_file():
+        raise InputError(f"{folder}: not a fit folder (no {_SCENE})")
+    stored = _read_scene(path)
     shapes = {"prototype": (), "center": (2,), "inverse": (2, 2), "color": (3, 4), "appearance": (), "presence": ()}
     columns = {
         name: torch.tensor([getattr(item, name) for item in stored.instances]).reshape(-1, *shape)
