@@ -9,16 +9,19 @@ if TYPE_CHECKING:
     from training.counter.counting import Counter, count
     from training.counter.result import Count
     from training.fitting.methods import fit
+    from training.measuring.measurements import Measurements, measure
     from training.scene.scene import Scene, load_scene
 
-__all__ = ["Count", "Counter", "Scene", "count", "fit", "load_scene"]
+__all__ = ["Count", "Counter", "Measurements", "Scene", "count", "fit", "load_scene", "measure"]
 _HOMES = {
     "Count": "training.counter.result",
     "Counter": "training.counter.counting",
+    "Measurements": "training.measuring.measurements",
     "Scene": "training.scene.scene",
     "count": "training.counter.counting",
     "fit": "training.fitting.methods",
     "load_scene": "training.scene.scene",
+    "measure": "training.measuring.measurements",
 }
 
 

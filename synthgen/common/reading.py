@@ -1,6 +1,8 @@
 """Finding users' pictures, and reading them the way a viewer shows them. docs/pictures.md has the rules."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from synthgen.common.errors import InputError
-from synthgen.common.rasters.common_formats import read_pillow
+from synthgen.common.rasters.common_formats import read_pillow, read_pillow_channels
 from synthgen.common.rasters.planes import Plane
 from synthgen.common.rasters.profiles import is_rgb_profile
 from synthgen.common.rasters.raster import Raster
@@ -19,6 +21,7 @@ SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif", ".hif", ".gif", ".bmp"),
     *(".tif", ".tiff", ".btf", ".tf8", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".j2k", ".tga"),
 }
+LOSSY_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".heic", ".heif", ".avif"}
 _RAW_SUFFIXES = {".raw", ".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".orf", ".raf", ".rw2", ".pef", ".srw"}
 # Pictures too, but in formats that are best converted first.
 _UNREAD_SUFFIXES = {
@@ -53,12 +56,37 @@ def read_raster(source: Path | Image.Image, channel: int | None = None, z: Plane
 
     `channel` picks a channel, page or colour band, and `z` a plane of a Z stack or their "max"; both count from 0.
     """
+    with _decoding(source) as name:
+        if isinstance(source, Path) and _is_tiff(source):
+            from synthgen.common.rasters.tiff import read_tiff
+
+            return read_tiff(source, channel, z)
+        with _in_pillow(source) as image:
+            return read_pillow(image, name, channel, z)
+
+
+def read_channels(source: Path | Image.Image, channel: int | None = None, z: Plane = None) -> Iterator[Raster]:
+    """Every channel of the field that `read_raster` shows one of: the bands of these rasters, in their order.
+
+    Each is decoded only when it is asked for.
+    """
+    with _decoding(source) as name:
+        if isinstance(source, Path) and _is_tiff(source):
+            from synthgen.common.rasters.tiff import read_tiff_channels
+
+            yield from read_tiff_channels(source, channel, z)
+        else:
+            with _in_pillow(source) as image:
+                yield read_pillow_channels(image, name, channel, z)
+
+
+@contextmanager
+def _decoding(source: Path | Image.Image) -> Iterator[str]:
+    """Gives the picture's name, and makes one line of whatever goes wrong."""
     name = str(source) if isinstance(source, Path) else "image"
     try:
         with warnings.catch_warnings(action="ignore"):  # Pillow remarks on large pictures and on odd metadata
-            if isinstance(source, Path):
-                return _read_file(source, channel, z)
-            return read_pillow(source, name, channel, z)
+            yield name
     except InputError:
         raise
     except FileNotFoundError:
@@ -68,22 +96,26 @@ def read_raster(source: Path | Image.Image, channel: int | None = None, z: Plane
         raise InputError(f"{name}: cannot be read as an image ({cause})") from None
 
 
-def _read_file(path: Path, channel: int | None, z: Plane) -> Raster:
-    """By content, since phones and uploads give files the wrong suffix. Each decoder is imported when first needed."""
+def _signature(path: Path) -> bytes:
+    """Formats are told by content, since phones and uploads give files the wrong suffix."""
     if path.suffix.lower() in _RAW_SUFFIXES:  # many are TIFFs inside, whose first picture is only a thumbnail
         raise InputError(f"{path}: is a camera's raw file; export it as TIFF, PNG or JPEG")
     with path.open("rb") as file:
-        head = file.read(12)
-    if head.startswith(_TIFF_SIGNATURES):
-        from synthgen.common.rasters.tiff import read_tiff
+        return file.read(12)
 
-        return read_tiff(path, channel, z)
-    if head[4:8] == b"ftyp":
+
+def _is_tiff(path: Path) -> bool:
+    return _signature(path).startswith(_TIFF_SIGNATURES)
+
+
+def _in_pillow(source: Path | Image.Image) -> AbstractContextManager[Image.Image]:
+    if isinstance(source, Image.Image):
+        return nullcontext(source)
+    if _signature(source)[4:8] == b"ftyp":
         import pi_heif
 
         pi_heif.register_heif_opener()
-    with Image.open(path) as image:
-        return read_pillow(image, str(path), channel, z)
+    return Image.open(source)
 
 
 def read_pixels(

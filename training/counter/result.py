@@ -10,6 +10,7 @@ from synthgen.common.errors import InputError, Keyword
 from synthgen.common.label_maps import measure
 from training.counter.detections import Detections
 from training.counter.grouping import cluster, repeated_groups
+from training.measuring.edges import snap_to_edges
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,7 @@ class Count:
     names: list[str]  # most prominent first
     detections: Detections  # `kinds` index `names`
     candidates: Detections  # every object found, repeated or not
+    painted: np.ndarray | None = None  # `labels`, where they are settled and must not be painted again
 
     @classmethod
     def of_kinds(cls, image: np.ndarray, found: Detections, names: list[str], candidates: Detections) -> "Count":
@@ -42,6 +44,16 @@ class Count:
     def regroup(self, granularity: float) -> "Count":
         """The same objects grouped more coarsely (towards 0) or finely (towards 1), without detecting again."""
         return self.by_likeness(self.image, self.candidates, granularity)
+
+    def only(self, kept: np.ndarray) -> "Count":
+        """The objects where the (total,) bool `kept` is true, with ids from 1. Each keeps exactly its pixels."""
+        new_labels = np.append(0, np.cumsum(kept) * kept).astype(np.int32)
+        return replace(self, detections=self.detections[kept], painted=new_labels[self.labels])
+
+    @property
+    def by_user(self) -> np.ndarray:
+        """(total,) bool: the objects that a user added."""
+        return np.zeros(self.total, bool)
 
     @property
     def total(self) -> int:
@@ -68,7 +80,9 @@ class Count:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        return self.detections.paint(*self.image.shape[:2])
+        if self.painted is not None:
+            return self.painted
+        return snap_to_edges(self.detections.paint(*self.image.shape[:2]), self.image)
 
     def overlay(self) -> np.ndarray:
         return outline_groups(self.image, self.labels, self.detections.kinds)

@@ -14,7 +14,7 @@ _ONE_PICTURE = ("MPO", "HEIF")  # a phone's further frames are previews, depth m
 
 
 def read_pillow(image: Image.Image, name: str, channel: int | None, z: Plane) -> Raster:
-    frames = 1 if image.format in _ONE_PICTURE else getattr(image, "n_frames", 1)
+    frames = _frame_count(image)
     choice = choose_planes(name, [Axis("I", frames)], channel, z)
     if frames == 1:
         raster = current_frame(image, name)
@@ -28,6 +28,17 @@ def read_pillow(image: Image.Image, name: str, channel: int | None, z: Plane) ->
         raster = Raster.of_array(np.max([frame.values[..., :bands] for frame in rasters], axis=0), name)
         raster = replace(raster, profile=rasters[0].profile)
     return raster if choice.band is None else raster.band(choice.band, name)
+
+
+def read_pillow_channels(image: Image.Image, name: str, channel: int | None, z: Plane) -> Raster:
+    """The chosen frame with just its stored channels: one if it is grey, else three."""
+    is_grey = image.mode in ("1", "L", "LA")
+    raster = read_pillow(image, name, channel if _frame_count(image) > 1 else None, z)
+    return Raster(raster.values[..., : 1 if is_grey else len(raster.color_bands)])
+
+
+def _frame_count(image: Image.Image) -> int:
+    return 1 if image.format in _ONE_PICTURE else getattr(image, "n_frames", 1)
 
 
 def current_frame(image: Image.Image, name: str) -> Raster:

@@ -12,6 +12,7 @@ from synthgen.common.rasters.raster import check_choice
 
 Plane = Literal["max"] | int | None  # of a Z stack
 _UNNAMED_AXES = "QI"
+_MOST_PLAIN_CHANNELS = 64  # multiplexed stains reach about 60; a longer stack is more likely a film
 
 
 class Axis(NamedTuple):
@@ -61,6 +62,18 @@ def choose_planes(name: str, axes: Sequence[Axis], channel: int | None, z: Plane
         for position, index in zip(numbered, np.unravel_index(channel, sizes), strict=True):
             indices[position] = [int(index)]
     return Choice(list(itertools.product(*indices)), None if numbered else channel)
+
+
+def channel_count(axes: Sequence[Axis], are_grey: bool) -> int:
+    """How many values of `channel` give planes that are channels of one picture; 0 if it numbers anything else.
+
+    A short stack of plain grey pages is taken for channels.
+    """
+    stacked = [axis for axis in axes if axis.size > 1]
+    if named := [axis.size for axis in stacked if axis.code == "C"]:
+        return named[0]
+    is_plain = len(stacked) == 1 and stacked[0].code in _UNNAMED_AXES
+    return stacked[0].size if are_grey and is_plain and stacked[0].size <= _MOST_PLAIN_CHANNELS else 0
 
 
 def _depths(name: str, z: Plane, count: int) -> Sequence[int]:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from synthgen.common.errors import InputError, Keyword
+from synthgen.common.rasters.calibration import PixelSize
 
 MAX_PIXELS = 150_000_000
+_SIDEWAYS = 5, 6, 7, 8  # EXIF orientations
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Raster:
     white_is_zero: bool = False
     palette: np.ndarray | None = None  # (entries, 3) uint8 RGB, which the grey band indexes
     profile: bytes | None = None  # ICC
+    pixel_size: PixelSize | None = None  # the file's own calibration
 
     @classmethod
     def of_array(cls, pixels: np.ndarray, name: str) -> "Raster":
@@ -40,7 +43,7 @@ class Raster:
         if self.palette is None and self.color_bands == (index,):
             return self
         bits = self.bits if self.palette is None else 8
-        return Raster(values[..., index, None], valid=self.valid, bits=bits)
+        return Raster(values[..., index, None], valid=self.valid, bits=bits, pixel_size=self.pixel_size)
 
     def palette_colors(self) -> np.ndarray:
         """(H, W, 3) uint8."""
@@ -50,11 +53,14 @@ class Raster:
     def oriented(self, orientation: int) -> "Raster":
         """Upright, given an EXIF orientation."""
         valid = None if self.valid is None else _orient(self.valid, orientation)
-        return replace(self, values=_orient(self.values, orientation), valid=valid)
+        size = self.pixel_size
+        if size and orientation in _SIDEWAYS:
+            size = PixelSize(size.height, size.width, size.unit)
+        return replace(self, values=_orient(self.values, orientation), valid=valid, pixel_size=size)
 
 
 def _orient(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    if orientation in (5, 6, 7, 8):
+    if orientation in _SIDEWAYS:
         pixels = pixels.swapaxes(0, 1)
     if orientation in (3, 4, 7, 8):
         pixels = pixels[::-1]

@@ -16,8 +16,9 @@ from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
 
 from synthgen.common.errors import InputError
+from synthgen.common.rasters.calibration import stated_pixel_size
 from synthgen.common.rasters.common_formats import current_frame
-from synthgen.common.rasters.planes import Axis, Plane, choose_planes
+from synthgen.common.rasters.planes import Axis, Plane, channel_count, choose_planes
 from synthgen.common.rasters.raster import Raster, check_size
 
 _Place = tuple[TiffPageSeries, tuple[int, ...]]  # a series, and an index along its stack axes
@@ -28,18 +29,42 @@ _SIDE_PICTURES = {"thumbnail", "label", "macro", "label image", "macro image"}  
 def read_tiff(path: Path, channel: int | None, z: Plane) -> Raster:
     """Only the pages that `channel` and `z` choose are decoded."""
     name = str(path)
+    with _opened(path) as (tiff, pictures):
+        places, band = _choose(name, pictures, channel, z)
+        raster = _read_projection(name, tiff, places)
+    return raster if band is None else raster.band(band, name)
+
+
+def read_tiff_channels(path: Path, channel: int | None, z: Plane) -> Iterator[Raster]:
+    """The picture that `channel` and `z` choose, with all its bands, among the other channels of the same field."""
+    name = str(path)
+    with _opened(path) as (tiff, pictures):
+        is_alike = len({series.shape for series in pictures}) == 1
+        axes = _stack_axes(pictures[0]) if len(pictures) == 1 else [Axis("I", len(pictures))]
+        if len(pictures) > 1 and any(series.kind == "ome" or _page_count(series) > 1 for series in pictures):
+            is_alike = False  # stage positions, or stacks of their own
+        count = channel_count(axes, are_grey=_picture_axes(pictures[0]) == "YX") if is_alike else 0
+        for index in range(count) if count and channel is not None else [channel]:
+            yield _read_projection(name, tiff, _choose(name, pictures, index, z)[0])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[TiffFile, list[TiffPageSeries]]]:
     with _logged_errors() as damage, TiffFile(path) as tiff:
         pictures = _picture_series(tiff)
         if damage or not pictures:  # tifffile goes on with what is left, so a stack could pass for its first page
             raise ValueError(damage[0] if damage else "it holds no picture")
-        places, band = _choose(name, pictures, channel, z)
-        series = places[0][0]
-        page = series.keyframe
-        check_size(name, *(series.shape[series.axes.index(code)] for code in "YX"))
-        raster = reduce(_greatest, (_read_plane(tiff, *place) for place in places))
-        if not _needs_pillow(page):
-            raster = raster.oriented(page.tags.valueof("Orientation", 1))
-    return raster if band is None else raster.band(band, name)
+        yield tiff, pictures
+
+
+def _read_projection(name: str, tiff: TiffFile, places: list[_Place]) -> Raster:
+    """The maximum of some planes of one shape, upright."""
+    series = places[0][0]
+    page = series.keyframe
+    check_size(name, *(series.shape[series.axes.index(code)] for code in "YX"))
+    raster = reduce(_greatest, (_read_plane(tiff, *place) for place in places))
+    raster = replace(raster, pixel_size=stated_pixel_size(tiff, series))
+    return raster if _needs_pillow(page) else raster.oriented(page.tags.valueof("Orientation", 1))
 
 
 @contextmanager
@@ -101,6 +126,10 @@ def _stack_axes(series: TiffPageSeries) -> list[Axis]:
     inner = _picture_axes(series)
     axes = zip(series.axes, series.shape, strict=True)
     return [Axis("C" if code == "S" else code, size) for code, size in axes if code not in inner]
+
+
+def _page_count(series: TiffPageSeries) -> int:
+    return math.prod(axis.size for axis in _stack_axes(series))
 
 
 def _color_bands(page: TiffPage) -> tuple[int, ...]:
