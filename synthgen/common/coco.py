@@ -11,10 +11,11 @@ from typing import Any
 import cv2
 import msgspec
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 from pycocotools import mask as coco_mask
 
 from synthgen.common.errors import InputError
+from synthgen.common.rasters.planes import Plane
 from synthgen.common.rasters.raster import MAX_PIXELS
 from synthgen.common.reading import read_rgb
 
@@ -49,6 +50,8 @@ class Annotation(msgspec.Struct, gc=False):
     bbox: list[float | None] | None = None
     area: float | None = None
     iscrowd: bool | int | None = None
+    keypoints: Any = None  # x, y and visibility of each
+    point: Any = None  # not part of COCO: x, y of an object that was labelled by a click
     segmentation: msgspec.Raw = msgspec.Raw(b"null")  # parsed on use: polygons are most of a large file
 
     @property
@@ -83,20 +86,21 @@ def annotation_files(root: Path) -> list[Path]:
     """The instance annotation files of a native or Roboflow-style folder, or `root` itself if it is a file."""
     if not root.exists():
         raise InputError(f"{root}: no such folder")
-    if files := _annotation_files(root):
+    if files := json_files(root):
         return files
     raise InputError(f"{root}: no COCO annotations (looked for {', '.join(_LAYOUTS + _LOOSE_LAYOUTS)})")
 
 
 def subsets(root: Path) -> list[Path]:
     """The subfolders that are each a COCO data set, if `root` is not one itself."""
-    if not root.is_dir() or _annotation_files(root):
+    if not root.is_dir() or json_files(root):
         return []
     folders = sorted(path for path in root.iterdir() if path.is_dir() and not path.name.startswith("."))
-    return [folder for folder in folders if _annotation_files(folder)]
+    return [folder for folder in folders if json_files(folder)]
 
 
-def _annotation_files(root: Path) -> list[Path]:
+def json_files(root: Path) -> list[Path]:
+    """As `annotation_files`, but perhaps none."""
     if root.is_file():
         return [root]
     for pattern in _LAYOUTS + _LOOSE_LAYOUTS:
@@ -141,7 +145,7 @@ def _unflag_single_objects(content: CocoFile) -> None:
         return
     largest_box: dict[tuple[str, str], float] = defaultdict(float)
     for item in content.annotations:
-        if not item.iscrowd and (box := _stated_box(item)):
+        if not item.iscrowd and (box := stated_box(item)):
             place = str(item.image_id), str(item.category_id)
             largest_box[place] = max(largest_box[place], (box[2] - box[0]) * (box[3] - box[1]))
     for item in doubtful:
@@ -181,20 +185,23 @@ def located_images(annotations: Path, coco: CocoFile) -> Iterator[tuple[CocoImag
             yield image, path
 
 
-def frame_of(image: CocoImage, path: Path) -> Frame:
+def frame_of(image: CocoImage, path: Path, channel: int | None = None, z: Plane = None) -> Frame:
     """The size that the record states, or else that of the picture as displayed."""
     if image.height and image.width and min(image.height, image.width) > 0:
         return image.height, image.width
-    height, width = read_rgb(path).shape[:2]
+    height, width = read_rgb(path, channel, z).shape[:2]
     return height, width
 
 
-def read_annotated(path: Path, frame: Frame, use_profile: bool = True) -> np.ndarray:
+def read_annotated(
+    path: Path, frame: Frame, use_profile: bool = True, channel: int | None = None, z: Plane = None
+) -> np.ndarray:
     """(H, W, 3) uint8: the picture in the orientation that `frame` describes, as displayed or else as stored."""
-    rgb = read_rgb(path, use_profile=use_profile)
+    rgb = read_rgb(path, channel, z, use_profile=use_profile)
     if rgb.shape[:2] != frame and rgb.shape[:2] == frame[::-1]:
         with Image.open(path) as stored:
-            rgb = np.array(stored.convert("RGB"))
+            if stored.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+                rgb = np.array(stored.convert("RGB"))
     if rgb.shape[:2] != frame:
         raise InputError(f"{path}: is {rgb.shape[1]}x{rgb.shape[0]} but its annotations say {frame[1]}x{frame[0]}")
     return rgb
@@ -264,7 +271,7 @@ def corners(bboxes: Sequence[Sequence[float]]) -> np.ndarray:
 
 def box_of(item: Annotation, frame: Frame) -> list[float] | None:
     """x0, y0, x1, y1 in pixels: the annotation's own box, or else that of its mask."""
-    if box := _stated_box(item):
+    if box := stated_box(item):
         return box
     if rle := outline(item, frame):
         x, y, width, height = coco_mask.toBbox(rle).tolist()
@@ -272,7 +279,7 @@ def box_of(item: Annotation, frame: Frame) -> list[float] | None:
     return None
 
 
-def _stated_box(item: Annotation) -> list[float] | None:
+def stated_box(item: Annotation) -> list[float] | None:
     numbers = [value for value in item.bbox or () if value is not None and math.isfinite(value)]
     if len(numbers) != 4 or not any(numbers):
         return None

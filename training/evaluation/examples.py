@@ -1,7 +1,6 @@
 """Labelled images from each supported data set, in its native layout."""
 
 import itertools
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -15,13 +14,14 @@ from PIL import Image
 
 from synthgen.common import coco
 from synthgen.common.errors import InputError
-from synthgen.common.reading import image_files, read_rgb
+from synthgen.common.reading import read_rgb
 from synthgen.render.sample import Sample
 from synthgen.shards.dataset import Dataset
 from synthgen.shards.generator import Generator
 from synthgen.shards.manifest import read_manifest
 from synthgen.shards.tars import sample_key
-from training.evaluation.dot_maps import read_dots
+from training.labelled.dot_maps import read_dots
+from training.labelled.from_pictures import picture_pairs
 
 T = TypeVar("T")
 EXEMPLARS = 3  # boxes of each kind, where the data set leaves the choice to us
@@ -75,12 +75,10 @@ def _file(path: Path, kinds: dict[str, TrueObjects]) -> Example:
 
 def dot_maps(root: Path, split: str | None = None) -> Iterator[Example]:
     """`NNNcell.png` beside `NNNdots.png`, `X.png` beside `X_dots.png`, or `images/X.png` and `dots/X[_gt].png`."""
-    files = image_files(root)
-    ending = re.compile(r"[_-]?dots?$|[_-]gt$")
-    maps = {ending.sub("", path.stem): path for path in files if ending.search(path.stem) or path.parent.name == "dots"}
-    for path in sorted(set(files) - set(maps.values())):
-        partner = maps.get(path.stem) or maps.get(re.sub(r"[_-]?cells?$", "", path.stem))
-        if partner is None:
+    pictures, pairs, _ = picture_pairs(root)
+    maps = {pair.picture: pair.labels for pair in pairs}
+    for path in pictures:
+        if (partner := maps.get(path)) is None:
             raise InputError(f"{path}: has no dot map (such as {path.stem}_dots.png or dots/{path.stem}.png)")
         points = read_dots(partner)
         yield _file(path, {"objects": TrueObjects(len(points), points)})

@@ -8,9 +8,8 @@ import numpy as np
 
 from synthgen.common.errors import InputError
 from synthgen.common.rasters.showing import show
-from synthgen.common.reading import read_raster
+from synthgen.common.reading import LOSSY_SUFFIXES, read_raster
 
-_LOSSY_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".heic", ".heif", ".avif")
 _MOST_TOUCHING = 1.5  # pixels in a patch, on average, for a map whose dots are single pixels
 _LARGEST_CLUMP = 8  # single-pixel dots that touch
 _UNCLEAR = 0.35, 0.6  # of the brightest: a pixel in between could be a faded dot as well as compression noise
@@ -29,7 +28,7 @@ def read_dots(path: Path) -> np.ndarray:
     if not marked.any():
         return np.zeros((0, 2))
     areas, centers = _patches(marked)
-    if path.suffix.lower() in _LOSSY_SUFFIXES or (areas.mean() > _MOST_TOUCHING and _is_uneven(colors[marked])):
+    if path.suffix.lower() in LOSSY_SUFFIXES or (areas.mean() > _MOST_TOUCHING and _is_uneven(colors[marked])):
         marked = _above_noise(path, colors.mean(2) * marked)
         areas, centers = _patches(marked)
     if np.median(areas) <= 2 and areas.max() <= _LARGEST_CLUMP:

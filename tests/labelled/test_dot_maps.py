@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from synthgen import InputError
-from training.evaluation.dot_maps import read_dots
+from training.labelled.dot_maps import read_dots
 
 PLACES = np.indices((6, 5)).reshape(2, -1).T * 19 + 7  # x, y
 
