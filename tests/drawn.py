@@ -17,6 +17,7 @@ class Drawn:
     names: list[str]
     scores: np.ndarray
     by_user: np.ndarray
+    doubt: str | None = None
 
     @property
     def counts(self):

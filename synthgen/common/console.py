@@ -9,7 +9,8 @@ import click
 from synthgen.common.errors import InputError, Keyword
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110}
-_FLAGS = {"exemplars": "--box", "overrides": "--set", "folder": "--out"}  # those not spelt as their keywords are
+# Those not spelt as their keywords are.
+_FLAGS = {"exemplars": "--box", "overrides": "--set", "folder": "--out", "regions": "--region"}
 _PREPARED = re.compile(r"\.synthgen.\w+.(staged|draft)[/\\]")
 
 

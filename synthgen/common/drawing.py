@@ -68,9 +68,12 @@ def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
     return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC)
 
 
-def encode_picture(pixels: np.ndarray, suffix: str, profile: bytes | None = None) -> bytes:
-    """(H, W, 3 or 4) uint8 as the content of a file with that suffix. `profile` is the ICC one, if not sRGB."""
-    options = _FORMATS[suffix]
+def encode_picture(pixels: np.ndarray, suffix: str, profile: bytes | None = None, **overrides: Any) -> bytes:
+    """(H, W, 3 or 4) uint8 as the content of a file with that suffix.
+
+    `profile` is the ICC one, if not sRGB. `overrides` are options of Pillow's encoder, such as `quality`.
+    """
+    options = _FORMATS[suffix] | overrides
     height, width = pixels.shape[:2]
     if max(height, width) > _LONGEST_SIDE.get(options["format"], math.inf):
         raise InputError(f"{width}x{height} pixels do not fit in a {suffix} file; use .png")

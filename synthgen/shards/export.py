@@ -17,9 +17,9 @@ from synthgen.common.errors import OUT, InputError, Keyword
 from synthgen.common.files import atomic
 from synthgen.common.folders import OutputFolder, ResultKind, begins_with, output_folder
 from synthgen.common.label_maps import decode_labels, measure
+from synthgen.common.polygons import edge_polygons, rotated_box, single_polygon
 from synthgen.shards.dataset import Dataset
 from synthgen.shards.manifest import Manifest, read_manifest
-from synthgen.shards.polygons import edge_polygons, rotated_box, single_polygon
 
 _EVALUATION_SPLITS = ("val", "validation", "test")
 # Just short of a pixel's centre, so that readers which round and readers which truncate land on the same pixel.

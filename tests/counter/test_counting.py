@@ -124,9 +124,9 @@ def test_a_folder_with_an_unreadable_file_and_twin_names(cli, refused, table, ph
     outcome = cli(*command, status=1)
     assert outcome.err.count("\n") == 1 and "a.bmp" in outcome.err
     assert (tmp_path / "in/r/counts.csv").read_text().split() == [
-        "image,total,group,count",
-        "a.jpg,8,tile,8",
-        "a.png,8,tile,8",
+        "image,group,count",
+        "a.jpg,tile,8",
+        "a.png,tile,8",
     ]
     assert cli(*command, "--overwrite", status=1).out == outcome.out  # its own results are not counted
 

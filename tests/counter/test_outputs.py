@@ -10,7 +10,7 @@ from PIL import Image
 
 import training
 from synthgen.common.files import sole_writer
-from training.counter.outputs import relative_names
+from training.common.gathering import relative_names
 
 COMMAND = "repeats", "count", "photos", "--out", "r"
 
@@ -71,7 +71,7 @@ def test_a_changed_picture_is_counted_again_but_a_namesake_is_refused(cli, refus
 def test_other_settings_a_second_writer_and_a_table_that_the_user_changed_are_refused(cli, refused, counted, tmp_path):
     cli(*COMMAND)
     before = visible(tmp_path / "r")
-    assert "--pixel-size = 1.0, not 2.0" in refused(*COMMAND, "--pixel-size", 2)
+    assert "--pixel-size = unset, not 2.0" in refused(*COMMAND, "--pixel-size", 2)
     assert "--granularity = 0.5, not 0.1" in refused(*COMMAND, "--granularity", 0.1)
     with sole_writer(tmp_path / "r"):
         assert "another process" in refused(*COMMAND)

@@ -34,6 +34,11 @@ def test_an_outline_stays_where_the_edge_is_unclear(look):
     assert np.array_equal(snap_to_edges(discs(16), photo(discs(15), **look)), discs(16))
 
 
+def test_a_settled_object_stays():
+    areas = np.bincount(snap_to_edges(discs(16), photo(discs(15)), settled={2}).ravel())
+    assert areas[2] == (discs(16) == 2).sum() > 1.1 * areas[1]
+
+
 def test_touching_objects_keep_their_border():
     centers = [(60, 60), (86, 60)]
     snapped, given = snap_to_edges(discs(16, centers), photo(discs(15, centers))), discs(16, centers)

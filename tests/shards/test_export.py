@@ -16,7 +16,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from synthgen import Dataset, Generator, load_recipe, write_dataset
-from synthgen.shards.polygons import edge_polygons, rotated_box, single_polygon
+from synthgen.common.polygons import edge_polygons, rotated_box, single_polygon
 
 
 @pytest.fixture(scope="module")

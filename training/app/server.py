@@ -6,23 +6,25 @@ import re
 import secrets
 import tempfile
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import flask
 import msgspec
-from werkzeug.datastructures import FileStorage
 from werkzeug.exceptions import HTTPException
 
 from synthgen.common.drawing import data_url, encode_picture, shrink_to
 from synthgen.common.errors import InputError, Keyword
 from synthgen.common.label_maps import encode_labels
 from synthgen.common.rasters.planes import Plane
-from synthgen.common.reading import Photo, read_photo
+from synthgen.common.reading import read_photo
 from training.app.workspace import Workspace
 from training.common.tables import csv_text
-from training.counter.outputs import OBJECT_COLUMNS, object_rows
+from training.counter.result import Count
 from training.fitting.methods import fit_counted
+from training.measuring.measurements import measure
 from training.networks.loading import load_detector
 from training.scene.storage import prototype_strip
 
@@ -51,16 +53,28 @@ def _z_plane() -> Plane:
     return "max" if flask.request.form.get("z", "").strip().lower() == "max" else _index("z")
 
 
-def _read_upload(upload: FileStorage, name: str, channel: int | None, z: Plane) -> Photo:
-    """Exactly as the commands read the same file."""
-    suffix = Path(name).suffix
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "photo" + (suffix if re.fullmatch(r"\.[A-Za-z0-9]{1,8}", suffix) else ""))
-        upload.save(path)
-        try:
-            return read_photo(path, channel, z)
-        except InputError as error:
-            raise InputError(str(error).replace(str(path), name)) from None
+class _Upload(NamedTuple):
+    name: str
+    content: bytes
+    channel: int | None
+    z: Plane
+
+    @contextmanager
+    def as_file(self) -> Iterator[Path]:
+        """So that it is read exactly as the commands read the same file."""
+        suffix = Path(self.name).suffix
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "photo" + (suffix if re.fullmatch(r"\.[A-Za-z0-9]{1,8}", suffix) else ""))
+            path.write_bytes(self.content)
+            try:
+                yield path
+            except InputError as error:
+                raise InputError(str(error).replace(str(path), self.name)) from None
+
+    def objects_csv(self, found: Count) -> bytes:
+        with self.as_file() as path:
+            objects = measure(found, path, channel=self.channel, z=self.z).objects
+        return csv_text(["image", *objects], ([self.name, *row] for row in zip(*objects.values(), strict=True)))
 
 
 def create_app(weights: Path | None = None) -> flask.Flask:
@@ -71,6 +85,7 @@ def create_app(weights: Path | None = None) -> flask.Flask:
     # Other names would let a web page that points its own name at this computer read the photos.
     app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=_MOST_BYTES)
     workspaces: dict[str, Workspace] = {}
+    uploads: dict[str, _Upload] = {}
 
     def workspace(key: str) -> Workspace:
         if key not in workspaces:
@@ -103,14 +118,16 @@ def create_app(weights: Path | None = None) -> flask.Flask:
 
     @app.post("/photos")
     def open_photo() -> dict[str, Any]:
-        upload = flask.request.files["photo"]
-        name = Path(upload.filename or "photo").name
-        image, profile = _read_upload(upload, name, _index("channel"), _z_plane())
+        file = flask.request.files["photo"]
+        name = Path(file.filename or "photo").name
+        upload = _Upload(name, file.read(), _index("channel"), _z_plane())
+        with upload.as_file() as path:
+            image, profile = read_photo(path, upload.channel, upload.z)
         with lock:
             key, opened = secrets.token_urlsafe(), Workspace(model, name, image, profile)
-            workspaces[key] = opened
+            workspaces[key], uploads[key] = opened, upload
             for old in list(workspaces)[:-_KEPT]:
-                del workspaces[old]
+                del workspaces[old], uploads[old]
             return opened.state() | {"url": f"/photos/{key}", "width": image.shape[1], "height": image.shape[0]}
 
     @app.post("/photos/<key>/<any(regroup, pick, correct, remove):action>")
@@ -146,7 +163,7 @@ def create_app(weights: Path | None = None) -> flask.Flask:
                 "view.jpg": lambda: encode_picture(shrink_to(opened.edited, _SHOWN_SIDE), ".jpg", opened.profile),
                 "edited.png": lambda: encode_picture(opened.edited, ".png", opened.profile),
                 "mask.png": lambda: encode_labels(opened.found.labels),
-                "objects.csv": lambda: csv_text(OBJECT_COLUMNS, object_rows(opened.name, opened.found)),
+                "objects.csv": lambda: uploads[key].objects_csv(opened.found),
             }[file]()
         name = f"{Path(opened.name).stem}.{file}"
         return flask.send_file(io.BytesIO(content), as_attachment=file != "view.jpg", download_name=name)

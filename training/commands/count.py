@@ -13,7 +13,10 @@ from synthgen.common.console import ONCE
 from synthgen.common.errors import InputError
 from training import require_torch
 from training.commands import options
+from training.commands.measuring import MEASURER_KEYWORDS, measuring_options, parse_region
 from training.commands.options import PATH
+
+_PROGRESS = "{n_fmt} of {total_fmt} pictures |{bar}| {elapsed} so far, {remaining} left"
 
 
 @click.command()
@@ -22,9 +25,9 @@ from training.commands.options import PATH
 @click.option(
     "--exemplar-image", type=PATH, **ONCE, help="The picture that the boxes are drawn on, for all the inputs."
 )
-@click.option("--out", type=PATH, help="A folder for overlays, masks, CSV tables and COCO JSON.")
+@click.option("--out", type=PATH, help="A folder for tables, overlays, masks and a report.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
-@click.option("--pixel-size", type=options.Number(1e-12, 1e12), default=1.0, help="A pixel's side, for the CSV.")
+@measuring_options
 @options.granularity
 @options.match
 @options.channel
@@ -36,26 +39,45 @@ def count(
     boxes: tuple[str, ...],
     out: Path | None,
     as_json: bool,
-    pixel_size: float,
+    export: list[str],
+    coco_ids: Path | None,
     overwrite: bool,
     **settings: Any,
 ) -> int:
     """Count the repeated objects of each picture, by kind."""
+    if export and not out:
+        raise InputError("--export: needs a folder to write to; give --out")
+    if coco_ids and "coco-results" not in export:
+        raise InputError("--coco-ids: is only for --export coco-results")
     require_torch()
+    from training.common.gathering import gather
     from training.counter.counting import Counter
-    from training.counter.outputs import count_folder, gather
+    from training.measuring.measurements import Measurements, Measurer
 
-    pictures, left_out = gather(list(inputs))
+    measuring = {keyword: settings.pop(keyword) for keyword in MEASURER_KEYWORDS}
+    measuring["regions"] = [parse_region(text) for text in measuring["regions"]]
+    measurer = Measurer(**measuring)
+    region_files = [source for _, source in measuring["regions"] if isinstance(source, Path)]
+    pictures, left_out = gather(list(inputs), passed_over=region_files)
     settings = {"exemplars": options.parse_boxes(boxes), **options.given(settings)}
     if settings["exemplars"] and len(pictures) > 1 and "exemplar_image" not in settings:
         raise InputError("--box: with several pictures, say which one the boxes are drawn on with --exemplar-image")
     counter = Counter(**settings)
     for path in left_out:
         click.echo(f"{click.format_filename(path)}: left out, since its format is not read; save it as TIFF", err=True)
+
+    def measure(path: Path) -> Measurements:
+        return measurer(counter(path), path, settings.get("channel"), settings.get("z"))
+
     if not out:
-        return _report(pictures, lambda path: counter(path).counts, as_json)
-    with count_folder(out, pictures, _decisive(settings) | {"pixel_size": pixel_size}, overwrite) as results:
-        return _report(pictures, lambda path: results.counts(path, counter), as_json)
+        return _report(
+            pictures, lambda path: (measure(path).found if measurer.filters else counter(path)).counts, as_json
+        )
+    from training.counter.outputs import count_folder
+
+    decisive = _decisive(settings) | measuring | {"export": export, "coco_ids": coco_ids}
+    with count_folder(out, pictures, decisive, overwrite) as results:
+        return _report(pictures, lambda path: results.counts(path, measure), as_json)
 
 
 def _decisive(settings: dict[str, Any]) -> dict[str, Any]:
@@ -73,7 +95,7 @@ def _report(pictures: Collection[Path], counts_of: Callable[[Path], dict[str, in
     from tqdm import tqdm
 
     status = 0
-    for path in tqdm(pictures, unit="image", leave=False, disable=len(pictures) == 1 or None):
+    for path in tqdm(pictures, bar_format=_PROGRESS, leave=False, disable=len(pictures) == 1 or None):
         try:
             counts = counts_of(path)
         except InputError as error:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Iterable
 
 
@@ -17,6 +18,9 @@ def csv_rows(rows: Iterable[Iterable[object]]) -> bytes:
 
 def _cell(value: object) -> object:
     if isinstance(value, float):
-        return f"{value:.6g}"
+        if math.isnan(value):
+            return ""
+        # A sum of raw values is exact, and keeps all its digits.
+        return int(value) if value.is_integer() and abs(value) < 2**53 else f"{value:.7g}"
     # A spreadsheet would run a file or group name that starts like a formula.
     return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r")) else value

@@ -3,108 +3,35 @@
 import hashlib
 import json
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path, PurePath
-from typing import Any, NamedTuple
-
-import msgspec
-import numpy as np
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 from synthgen.common import coco
 from synthgen.common.drawing import encode_picture
 from synthgen.common.errors import OVERWRITE_ADVICE, InputError
 from synthgen.common.files import atomic, sha256
 from synthgen.common.folders import OutputFolder, ResultKind, begins_with, output_folder
-from synthgen.common.label_maps import encode_labels, measure
-from synthgen.common.reading import SUFFIXES, image_files, unread_picture_files
+from synthgen.common.label_maps import encode_labels
 from synthgen.common.settings import Table, require_same
-from training.common.tables import csv_rows
-from training.counter.result import Count
-from training.networks.masks import Masks
+from training.common.gathering import place_of
+from training.measuring.coco_forms import TrueIds, write_coco, write_cvat, write_label_studio, write_results
+from training.measuring.exports import PICTURE_EXPORTS
+from training.measuring.measurements import Measurements
+from training.measuring.records import Record, Records
+from training.measuring.report import render_report
+from training.measuring.tables import write_table
 
-COUNT_COLUMNS = ["image", "total", "group", "count"]
-OBJECT_COLUMNS = ["image", "id", "group", "x", "y", "area", "diameter", "touches_edge", "score", "x0", "y0", "x1", "y1"]
 _OVERLAY, _MASK = ".overlay.jpg", ".mask.png"
-_ENDINGS = (_OVERLAY, _MASK)  # of the files that `picture_files` can give
-_COUNTS, _OBJECTS, _COCO = _TABLES = "counts.csv", "objects.csv", "coco.json"
+_COUNTS, _OBJECTS, _REGIONS, _COCO, _REPORT = "counts.csv", "objects.csv", "regions.csv", "coco.json", "report.html"
 _SETTINGS, _PICTURES = "settings.json", "pictures"  # notes
-
-
-def gather(inputs: list[Path]) -> tuple[dict[Path, str], list[Path]]:
-    """Each picture among files and folders, once, with its name in the results; and those in formats that are not read.
-
-    Names are relative to what the inputs have in common, so they do not change when a folder gains pictures.
-    """
-    found: dict[Path, Path] = {}
-    left_out: list[Path] = []
-    for given in inputs:
-        paths = [given]
-        if given.is_dir():
-            paths, unread = [path for path in image_files(given) if not _is_result(path)], unread_picture_files(given)
-            left_out += unread
-            if not paths:
-                cause = f"; {unread[0].name} is in a format that is not read" if unread else ""
-                raise InputError(f"{given}: holds no pictures ({' '.join(sorted(SUFFIXES))}){cause}")
-        for path in paths:
-            found.setdefault(_place(path), path)
-    folders = [_place(given) if given.is_dir() else _place(given).parent for given in inputs]
-    return dict(zip(found.values(), relative_names(list(found), folders), strict=True)), list(dict.fromkeys(left_out))
-
-
-def _place(path: Path) -> Path:
-    return Path(os.path.normpath(path.absolute()))
-
-
-def relative_names(paths: Sequence[PurePath], folders: Sequence[PurePath]) -> list[str]:
-    """Absolute `paths` below what the `folders` have in common. On different drives, a name begins with its drive's."""
-    for root in (folders[0], *folders[0].parents):
-        if all(folder.is_relative_to(root) for folder in folders):
-            return [path.relative_to(root).as_posix() for path in paths]
-    return ["/".join(["-".join(re.findall(r"\w+", path.anchor)), *path.parts[1:]]) for path in paths]
-
-
-def _is_result(path: Path) -> bool:
-    pictures = (path.name.removesuffix(ending) for ending in _ENDINGS if path.name.endswith(ending))
-    return any(Path(picture).suffix.lower() in SUFFIXES for picture in pictures)
-
-
-def picture_files(found: Count, settings: Table) -> dict[str, bytes]:
-    """The files that stand for one picture, by the ending that they add to its name."""
-    return {_OVERLAY: encode_picture(found.overlay(), ".jpg"), _MASK: encode_labels(found.labels)}
-
-
-def object_rows(name: str, found: Count, pixel_size: float = 1.0) -> list[list[object]]:
-    """A row of `OBJECT_COLUMNS` for each object. Centre, area and diameter are in units of `pixel_size`."""
-    masks = Masks(found.labels, found.image, found.total)
-    area = masks.area * pixel_size**2
-    touches = ((found.boxes[:, :2] == 0) | (found.boxes[:, 2:] == found.labels.shape[::-1])).any(1)
-    columns = *(masks.center * pixel_size).T, area, 2 * np.sqrt(area / np.pi), touches, found.scores, *found.boxes.T
-    rows = zip(found.groups, *(column.tolist() for column in columns), strict=True)
-    return [[name, number, *row] for number, row in enumerate(rows, 1)]
-
-
-def _coco_objects(found: Count) -> list[dict[str, Any]]:
-    """Each object's group, and the fields of its annotation that do not depend on other pictures."""
-    masks = coco.encode_labels_as_rle(found.labels, found.total)
-    areas = measure(found.labels, found.total)[1:, 4].tolist()
-    objects = zip(found.groups, found.boxes.tolist(), found.scores.tolist(), areas, masks, strict=True)
-    return [
-        {
-            "group": group,
-            "bbox": [x0, y0, x1 - x0, y1 - y0],
-            "area": area,
-            "segmentation": mask,
-            "score": round(score, 4),
-        }
-        for group, (x0, y0, x1, y1), score, area, mask in objects
-    ]
+_Writer = Callable[[IO[bytes], Records], None]
 
 
 class _Finished(NamedTuple):
-    """The first line of a picture's note. The second holds its rows and annotations."""
+    """The first line of a picture's note. The second holds its `Record`."""
 
     name: str
     place: str  # where the picture lay
@@ -115,10 +42,14 @@ class _Finished(NamedTuple):
 
 def _count_files(folder: Path, names: list[str]) -> Iterator[str]:
     """Of a folder with no record: its tables, and the overlays and masks of those they list and of `names`."""
-    if begins_with(folder / _COUNTS, rb"image,total,group,count\r\n"):
+    if begins_with(folder / _COUNTS, rb"image,(total,|region,)?group,count\r\n"):
         yield _COUNTS
-    if begins_with(folder / _OBJECTS, rb"image,id,group,x,y,area,diameter,touches_edge,score,x0,y0,x1,y1\r\n"):
+    if begins_with(folder / _OBJECTS, rb"image,id,group,x,y,area,diameter,touches_edge,score,x0,y0,x1,y1(\r\n|,unit,)"):
         yield _OBJECTS
+    if begins_with(folder / _REGIONS, rb"image,region,count,area,density,unit\r\n"):
+        yield _REGIONS
+    if begins_with(folder / _REPORT, rb"<!doctype html>\n<!-- synthgen: counting report -->"):
+        yield _REPORT
     if begins_with(folder / _COCO, rb'\{"info":\{\},"(images":\[\{"id":1,"file_name"|annotations":\[)'):
         yield _COCO
         with suppress(InputError):
@@ -133,10 +64,11 @@ def count_folder(path: Path, pictures: dict[Path, str], settings: Table, overwri
     """Hold `path`, and write the tables of all its pictures at the end, also after Ctrl-C.
 
     `settings` is whatever decides the results, by keyword. A folder made with others is refused. A `Path` among them
-    stands for its file's content.
+    stands for its file's content. `export` lists the further forms to write, and `coco_ids` is a COCO file whose ids
+    the form coco-results takes.
     """
     kind = ResultKind("counts", partial(_count_files, names=list(pictures.values())), index=(_COUNTS,))
-    inputs = [*pictures, *(value for value in settings.values() if isinstance(value, Path))]
+    inputs = [*pictures, *_files_among(list(settings.values()))]
     with output_folder(path, kind, inputs) as folder:
         results = CountFolder(folder, pictures, settings, overwrite)
         try:
@@ -154,68 +86,77 @@ class CountFolder:
 
     def __init__(self, folder: OutputFolder, pictures: dict[Path, str], settings: Table, overwrite: bool) -> None:
         self._folder, self._settings = folder, settings
-        self._stored_settings = {
-            key: f"content {sha256(value)[:12]}" if isinstance(value, Path) else value
-            for key, value in settings.items()
-        }
+        self._stored_settings = {key: _stored(value) for key, value in settings.items()}
+        self._exports = [form for form in PICTURE_EXPORTS if form in settings["export"]]
+        self._ids = settings["coco_ids"] and TrueIds(settings["coco_ids"])
         folder.begin(self._stored_settings, overwrite)
         self._finished = self._read_notes()
         self._require_same_settings()
         # A picture keeps the name that it was first counted under, even if later inputs share another folder.
         known = {entry.place: entry.name for entry in self._finished.values()}
-        self._names = {path: known.get(str(_place(path)), name) for path, name in pictures.items()}
+        self._names = {path: known.get(str(place_of(path)), name) for path, name in pictures.items()}
         self._require_own_names()
         pending = [name for name in self._names.values() if folder.replacing or name not in self._finished]
-        folder.require_free([*_TABLES, *(name + ending for name in pending for ending in _ENDINGS)])
+        endings = [_OVERLAY, _MASK, *(PICTURE_EXPORTS[form].ending for form in self._exports)]
+        folder.require_free([*self._writers(), *(name + ending for name in pending for ending in endings)])
+        for name in pending if self._ids else ():
+            self._ids.image(name)
 
-    def counts(self, path: Path, count: Callable[[Path], Count]) -> dict[str, int]:
-        """A picture's counts: as stored, or else from `count`, whose result is then stored."""
+    def counts(self, path: Path, measure: Callable[[Path], Measurements]) -> dict[str, int]:
+        """A picture's counts: as stored, or else from `measure`, whose result is then stored."""
         name, digest = self._names[path], _digest(path)
         entry = self._finished.get(name)
         is_current = entry and entry.sha256 == digest
         if entry and is_current and all((self._folder.work / (name + end)).is_file() for end in entry.endings):
             return entry.counts
-        found = count(path)
+        measured = measure(path)
+        for group in dict.fromkeys(measured.found.groups) if self._ids else ():
+            self._ids.category(group)
         if not self._finished:
             self._folder.write(self._folder.note(_SETTINGS), json.dumps(self._stored_settings).encode())
-        files = picture_files(found, self._settings)
+        files = {_OVERLAY: encode_picture(measured.overlay(), ".jpg"), _MASK: encode_labels(measured.found.labels)}
+        files |= {PICTURE_EXPORTS[form].ending: measured.export(form) for form in self._exports}
         for ending, content in files.items():
             self._folder.write(name + ending, content)
-        entry = _Finished(name, str(_place(path)), digest, found.counts, list(files))
-        height, width = found.labels.shape
-        rows = object_rows(name, found, self._settings["pixel_size"])
-        details = {"width": width, "height": height, "rows": rows, "objects": _coco_objects(found)}
-        self._folder.write(self._note_name(name), f"{json.dumps(entry._asdict())}\n{json.dumps(details)}".encode())
+        entry = _Finished(name, str(place_of(path)), digest, measured.found.counts, list(files))
+        record = Record.of(name, measured, with_polygons="label-studio" in self._settings["export"])
+        lines = json.dumps(entry._asdict()), json.dumps(record._asdict())
+        self._folder.write(self._note_name(name), "\n".join(lines).encode())
         self._finished[name] = entry
-        return found.counts
+        return entry.counts
 
     def stage_tables(self) -> bool:
-        """Picture by picture, so that memory does not grow with their number. False if none is finished."""
-        entries = sorted(self._finished.values(), key=lambda entry: entry.name.split("/"))
-        if not entries:
-            return False
-        images, number = [], 0
-        categories: dict[str, int] = {}
-        stage = self._folder.stage
-        with atomic(stage(_COUNTS)) as counts, atomic(stage(_OBJECTS)) as objects, atomic(stage(_COCO)) as annotations:
-            counts.write(csv_rows([COUNT_COLUMNS]))
-            objects.write(csv_rows([OBJECT_COLUMNS]))
-            annotations.write(b'{"info":{},"annotations":[')
-            for image_id, entry in enumerate(entries, 1):
-                details = json.loads((self._folder.work / self._note_name(entry.name)).read_bytes().splitlines()[1])
-                total = sum(entry.counts.values())
-                counts.write(csv_rows([entry.name, total, *group] for group in entry.counts.items() or [("", 0)]))
-                objects.write(csv_rows(details["rows"]))
-                size = {side: details[side] for side in ("width", "height")}
-                images.append({"id": image_id, "file_name": entry.name.encode(errors="replace").decode(), **size})
-                for fields in details["objects"]:
-                    number += 1
-                    category = categories.setdefault(fields.pop("group"), len(categories) + 1)
-                    annotation = coco.annotation(number, image_id, category, **fields)
-                    annotations.write((b"," if number > 1 else b"") + msgspec.json.encode(annotation))
-            named = [{"id": category, "name": name} for name, category in categories.items()]
-            annotations.write(b"]," + json.dumps({"images": images, "categories": named}).encode().removeprefix(b"{"))
-        return True
+        """Write the files that cover all pictures. False if none is finished."""
+        for name, write in self._writers().items() if self._finished else ():
+            with atomic(self._folder.stage(name)) as file:
+                write(file, self._records)
+        return bool(self._finished)
+
+    def _writers(self) -> dict[str, _Writer]:
+        """By the name of the file that each writes."""
+        writers: dict[str, _Writer] = {
+            _COUNTS: partial(write_table, which="counts"),
+            _OBJECTS: partial(write_table, which="objects"),
+            _REGIONS: partial(write_table, which="regions"),
+            _COCO: write_coco,
+            _REPORT: self._write_report,
+        }
+        on_request: dict[str, tuple[str, _Writer]] = {
+            "cvat": ("cvat.zip", write_cvat),
+            "label-studio": ("label-studio.json", write_label_studio),
+            "coco-results": ("coco-results.json", partial(write_results, ids=self._ids)),
+        }
+        return writers | dict(on_request[form] for form in self._settings["export"] if form in on_request)
+
+    def _records(self) -> Iterator[Record]:
+        for name in sorted(self._finished, key=lambda name: name.split("/")):
+            yield Record(**json.loads((self._folder.work / self._note_name(name)).read_bytes().splitlines()[1]))
+
+    def _write_report(self, file: IO[bytes], records: Records) -> None:
+        shown = {key.replace("_", " "): _shown(value) for key, value in self._settings.items()}
+        settings = {key: text for key, text in shown.items() if text}
+        not_counted = [name for name in self._names.values() if name not in self._finished]
+        file.write(render_report(records, lambda name: self._folder.work / (name + _OVERLAY), settings, not_counted))
 
     def _note_name(self, name: str) -> str:
         return self._folder.note(f"{_PICTURES}/{hashlib.sha256(os.fsencode(name)).hexdigest()[:32]}.jsonl")
@@ -242,11 +183,39 @@ class CountFolder:
         holders: dict[str, Path] = {}
         for path, name in self._names.items():
             entry = self._finished.get(name)
-            is_anothers = entry and entry.place != str(_place(path)) and entry.sha256 != _digest(path)
+            is_anothers = entry and entry.place != str(place_of(path)) and entry.sha256 != _digest(path)
             if is_anothers or holders.setdefault(name, path) != path:
                 raise InputError(
                     f"{path}: {self._folder.path} already holds the results of another {name}; ", *OVERWRITE_ADVICE
                 )
+
+
+def _files_among(value: Any) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    for item in value if isinstance(value, list | tuple) else ():
+        yield from _files_among(item)
+
+
+def _stored(value: Any) -> Any:
+    """A setting as it is compared: with a file's content in place of its path."""
+    if isinstance(value, list | tuple):
+        return [_stored(item) for item in value]
+    return f"content {sha256(value)[:12]}" if isinstance(value, Path) else value
+
+
+def _shown(value: Any) -> str:
+    """A setting as the report gives it; empty if it is not in use. Paths are cut, since reports get passed on."""
+    if isinstance(value, Path):
+        return f"{value.name} (SHA-256 {sha256(value)[:12]})"
+    if isinstance(value, dict):
+        return "; ".join(f"{key}: {_shown(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        separator = "; " if all(isinstance(item, list | tuple) for item in value) else ", "
+        return separator.join(filter(None, map(_shown, value)))
+    if value is None or isinstance(value, bool):
+        return "yes" if value else ""
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def _digest(path: Path) -> str:

@@ -56,6 +56,11 @@ class Count:
         return np.zeros(self.total, bool)
 
     @property
+    def doubt(self) -> str | None:
+        """Why this count may be far off, or None."""
+        return None if self.total else "nothing was found"
+
+    @property
     def total(self) -> int:
         return len(self.detections)
 

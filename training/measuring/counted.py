@@ -36,6 +36,10 @@ class Counted(Protocol):
     def labels(self) -> np.ndarray:
         """(H, W): 0 is background, and object i is i + 1 and has at least one pixel."""
 
+    @property
+    def doubt(self) -> str | None:
+        """Why the count may be far off, if it may."""
+
     def overlay(self) -> np.ndarray:
         """(H, W, 3) uint8."""
 
@@ -48,9 +52,3 @@ def object_masks(found: Counted) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     labels = found.labels
     for label, (left, top, right, bottom) in enumerate(found.boxes.astype(int).tolist(), 1):
         yield labels[top:bottom, left:right] == label, np.array([left, top])
-
-
-def doubt(found: Counted) -> float:
-    """From 0 to 1: one less the objects' mean score. Finding nothing is as doubtful as can be."""
-    scores = np.where(found.by_user, 1, found.scores)
-    return float(1 - scores.mean()) if len(scores) else 1.0

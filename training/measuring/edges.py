@@ -4,6 +4,8 @@ A network's outline may be a pixel off, which is a tenth of the area of an objec
 clearly on an even ground, the picture says exactly where its edge is: half way between the two colours.
 """
 
+from collections.abc import Container
+
 import cv2
 import numpy as np
 
@@ -18,15 +20,15 @@ _LEAST_CONTRAST = 12  # levels of 255
 _LEAST_SAMPLE = 4  # pixels on either side
 
 
-def snap_to_edges(labels: np.ndarray, image: np.ndarray) -> np.ndarray:
+def snap_to_edges(labels: np.ndarray, image: np.ndarray, settled: Container[int] = ()) -> np.ndarray:
     """A copy of the (H, W) label map of an (H, W, 3) uint8 picture. Objects without a clear edge stay as they are.
 
-    No object takes pixels from another, or loses all of its own.
+    No object takes pixels from another, or loses all of its own. The labels in `settled` are not changed.
     """
     snapped = labels.copy()
     stats = measure(labels, int(labels.max(initial=0)))[1:].tolist()
     for label, (left, top, right, bottom, area) in enumerate(stats, 1):
-        if area:
+        if area and label not in settled:
             margin = int(3 * max(_SLACK * min(right - left, bottom - top) / 2, _LEAST_SLACK)) + 1
             window = np.s_[max(top - margin, 0) : bottom + margin, max(left - margin, 0) : right + margin]
             _snap(snapped[window], label, image[window])
