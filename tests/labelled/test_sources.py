@@ -153,6 +153,12 @@ def test_pictures_of_one_name_get_their_own_labels(tmp_path):
     assert {picture.path.parent.name: len(picture.kinds) for picture in pictures} == {"train": 10, "val": 1}
 
 
+def test_a_kind_is_the_same_however_its_accents_are_spelt(tmp_path):
+    typed = folder(tmp_path / "typed", BOXED["YOLO"] | {"data.yaml": "names: [\u00e9crou, vis]"})
+    painted = folder(tmp_path / "painted", {"a.png": PICTURE, "masks/e\u0301crou/a.png": LABELS > 0})
+    assert read_labelled([typed, painted]).kinds == ["\u00e9crou", "vis"]
+
+
 def test_a_channel_of_a_stack_is_taught(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.stack([PICTURE[..., 0] * 0, PICTURE[..., 0]]), imagej=True)
     folder(tmp_path, {"a.txt": YOLO_BOXES})

@@ -164,13 +164,10 @@ class Page(HTMLParser):
         self.text += data
 
 
-def test_the_report_stands_alone_and_puts_doubtful_pictures_first(cli, tmp_path):
+def test_the_report_stands_alone_and_puts_doubtful_pictures_first(cli, tmp_path, monkeypatch):
     Path("photos/broken.tif").write_bytes(b"II*\0")
-    RESULTS["broken.tif"] = RESULTS["c.png"]
-    try:
-        cli(*COMMAND, "--channel", 0, "--min-area", 0.5, status=1)
-    finally:
-        del RESULTS["broken.tif"]
+    monkeypatch.setitem(RESULTS, "broken.tif", RESULTS["c.png"])
+    cli(*COMMAND, "--channel", 0, "--min-area", 0.5, "--region", "all=0,0,100,60", status=1)
     page = Page(Path("r/report.html").read_text(encoding="utf-8"))
     pictures = [attributes for tag, attributes in page.tags if tag == "img"]
     assert [picture["alt"].split()[-1] for picture in pictures] == ["c.png", "b.png", "a.tif"]
@@ -180,7 +177,9 @@ def test_the_report_stands_alone_and_puts_doubtful_pictures_first(cli, tmp_path)
     text = " ".join(page.text.split())
     for part in ("16 objects in 3 pictures", ODD_KIND, "it is blank", "tables: broken.tif", "median 5.64 µm", "0.5 µm"):
         assert part in text
-    assert "synthgen-vision 0." in text and "(SHA-256 " in text and "min area0.5" in text
+    assert (
+        "synthgen-vision 0." in text and "(SHA-256 " in text and "min area0.5" in text and "all = 0, 0, 100, 60" in text
+    )
     assert str(tmp_path) not in text and str(Path(training.__file__).parent) not in text
 
 

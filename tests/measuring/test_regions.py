@@ -42,6 +42,15 @@ def test_a_circle_and_a_region_that_leaves_the_picture():
     assert tally((30, 30, 16), (80, -50, 500, 500)) == {"region 1": (2, round(math.pi * 256)), "region 2": (2, 1200)}
 
 
+@pytest.mark.parametrize(
+    ("regions", "areas"), [([], [4800]), ([(70, 0, 100, 60), (90, 0, 100, 60)], [600, 0])], ids=["picture", "regions"]
+)
+def test_density_is_over_the_pixels_with_data(regions, areas):
+    mosaic = LABELS.astype(float)
+    mosaic[:, 80:] = np.nan
+    assert measure(counted(LABELS), mosaic, regions=regions).regions["area"] == areas
+
+
 def test_a_centre_on_a_border_is_counted_once():
     assert within((0, 0, 30, 60), (30, 0, 100, 60)).regions["count"] == [2, 8]
 

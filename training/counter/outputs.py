@@ -21,6 +21,7 @@ from training.measuring.coco_forms import TrueIds, write_coco, write_cvat, write
 from training.measuring.exports import PICTURE_EXPORTS
 from training.measuring.measurements import Measurements
 from training.measuring.records import Record, Records
+from training.measuring.regions import Named
 from training.measuring.report import render_report
 from training.measuring.tables import write_table
 
@@ -208,6 +209,8 @@ def _shown(value: Any) -> str:
     """A setting as the report gives it; empty if it is not in use. Paths are cut, since reports get passed on."""
     if isinstance(value, Path):
         return f"{value.name} (SHA-256 {sha256(value)[:12]})"
+    if isinstance(value, Named):
+        return f"{value.name} = " * bool(value.name) + _shown(value.source)
     if isinstance(value, dict):
         return "; ".join(f"{key}: {_shown(item)}" for key, item in value.items())
     if isinstance(value, list | tuple):

@@ -1,5 +1,6 @@
 """One labelled picture, whatever form its labels came in."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -82,7 +83,7 @@ def labelled_picture(
         str(path),
         frame,
         load,
-        [mark.kind for mark in objects],
+        [unicodedata.normalize("NFC", mark.kind) for mark in objects],  # macOS spells folders' accents otherwise
         points[is_object],
         boxes[is_object],
         np.array([mark.mask is not None for mark in objects], bool),

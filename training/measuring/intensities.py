@@ -10,6 +10,7 @@ from PIL import Image
 from synthgen.common.errors import InputError, Keyword
 from synthgen.common.rasters.planes import Plane
 from synthgen.common.rasters.raster import Raster
+from synthgen.common.rasters.tones import are_islands
 from synthgen.common.reading import read_channels
 from training.common.inputs import Picture
 
@@ -28,6 +29,14 @@ def channels_of(image: Picture, channel: int | None, z: Plane) -> Iterator[Raste
             Keyword("image"), f": expected numbers of shape (H, W) or (H, W, channels), not {values.shape}"
         )
     return iter([Raster(np.atleast_3d(values))])
+
+
+def gaps_in(raster: Raster) -> np.ndarray:
+    """(H, W) bool: where nothing was recorded. If only the objects are data, the rest is their ground and no gap."""
+    valid = np.ones(raster.values.shape[:2], bool) if raster.valid is None else raster.valid
+    if raster.values.dtype.kind == "f":
+        valid = valid & np.isfinite(raster.values).any(2)
+    return np.zeros_like(valid) if valid.all() or are_islands(np.ascontiguousarray(valid)) else ~valid
 
 
 def measure_intensities(labels: np.ndarray, rasters: Iterable[Raster]) -> dict[str, np.ndarray]:

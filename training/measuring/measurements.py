@@ -14,8 +14,8 @@ from synthgen.common.rasters.calibration import PIXELS, PixelSize, standard_unit
 from synthgen.common.rasters.planes import Plane
 from training.common.inputs import Picture
 from training.measuring.counted import Counted
-from training.measuring.intensities import channels_of, measure_intensities
-from training.measuring.regions import Region, Regions, draw_regions, members, named_regions, placed
+from training.measuring.intensities import channels_of, gaps_in, measure_intensities
+from training.measuring.regions import Region, Regions, draw_regions, members, named_regions, pixels_with_data, placed
 from training.measuring.shapes import measure_shapes
 
 Table = dict[str, list[Any]]  # columns by name, as `pandas.DataFrame` takes them
@@ -110,7 +110,8 @@ class Measurer:
         objects["id"] = list(range(1, int(kept.sum()) + 1))
         objects = {name: objects[name] for name in (*_FIRST_COLUMNS, *objects)}
         counts = _count_table(found, regions, objects)
-        return Measurements(found, pixel, objects, counts, _region_table(found, regions, held, pixel), regions)
+        densities = _region_table(found, regions, held, pixel, gaps_in(first))
+        return Measurements(found, pixel, objects, counts, densities, regions)
 
     def _pixel(self, stated: PixelSize | None) -> PixelSize:
         if self.pixel_size is not None:
@@ -183,10 +184,12 @@ def _count_table(found: Counted, regions: list[Region], objects: Table) -> Table
     }
 
 
-def _region_table(found: Counted, regions: list[Region], held: list[np.ndarray], pixel: PixelSize) -> Table:
+def _region_table(
+    found: Counted, regions: list[Region], held: list[np.ndarray], pixel: PixelSize, gaps: np.ndarray
+) -> Table:
     names = [region.name for region in regions] or ["whole picture"]
     counts = [len(indices) for indices in held] or [len(found.boxes)]
-    pixels = [region.area.area for region in regions] or [found.labels.size]
+    pixels = [pixels_with_data(region, gaps) for region in regions] or [float(np.sum(~gaps))]
     areas = [number * pixel.width * pixel.height for number in pixels]
-    densities = [count / area for count, area in zip(counts, areas, strict=True)]
+    densities = [count / area if area else math.nan for count, area in zip(counts, areas, strict=True)]
     return {"region": names, "count": counts, "area": areas, "density": densities, "unit": [pixel.unit] * len(names)}

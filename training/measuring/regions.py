@@ -91,6 +91,14 @@ def members(regions: Sequence[Region], centers: np.ndarray) -> list[np.ndarray]:
     return [np.sort(tree.query(region.area, predicate="contains")) for region in regions]
 
 
+def pixels_with_data(region: Region, gaps: np.ndarray) -> float:
+    """Its area, less that of the pixels that the (H, W) bool `gaps` marks."""
+    left, top, right, bottom = map(int, region.area.bounds)
+    rows, columns = np.nonzero(gaps[top : bottom + 1, left : right + 1])
+    missing = np.count_nonzero(shapely.contains_xy(region.area, columns + left + 0.5, rows + top + 0.5))
+    return max(region.area.area - float(missing), 0.0)
+
+
 def draw_regions(picture: np.ndarray, regions: Sequence[Region]) -> np.ndarray:
     """The (H, W, 3) uint8 picture with the regions' outlines, in white on black so that they show on anything."""
     rings = [np.rint(ring - 0.5).astype(np.int32) for region in regions for ring in rings_of(region.area)]
