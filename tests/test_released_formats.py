@@ -52,6 +52,15 @@ def test_a_fit_opens_to_its_own_reconstruction(tmp_path):
     assert scene.counts == {"group 1": 6} and np.abs(scene.render().astype(int) - stored).max() <= 1
 
 
+def test_a_fit_can_be_edited_with_its_photos_own_pixels(tmp_path):
+    scene = training.load_scene(tmp_path / "fit")
+    x, y = scene.centers[0].astype(int)
+    edited = scene.move(2, 0, [int(scene.ids[0])]).remove(scene.ids[1:].tolist()).edited_photo()
+    assert (edited[y - 3 : y + 3, x - 1 : x + 5] == scene.photo[y - 3 : y + 3, x - 3 : x + 3]).all()
+    x, y = scene.centers[1].astype(int)
+    assert np.abs(edited[y, x].astype(int) - scene.background).max() < 12
+
+
 def test_the_weights_load_and_find_the_same_objects(tmp_path):
     found = training.count(tmp_path / "discs.png", weights=RELEASED / "detector-0.1.0.safetensors")
     rows = csv.DictReader((tmp_path / "counts" / "objects.csv").read_text().splitlines())

@@ -66,7 +66,9 @@ class CropsConfig(Section, frozen=True):
     stride: Annotated[float, Meta(ge=0.05, le=1)] = 0.25
     most_windows: Positive = 600
     least_presence: Share = 0.5
-    least_gain: Weight = 1e-5
+    least_gain: Weight = 0.0
+    gain_share: Weight = 0.2
+    merge_parts: bool = True
     most_overlap: Weight = 0.2
     refine_steps: Steps = 200
     refine_rate: Rate = 3e-3

@@ -17,7 +17,7 @@ _SAMPLE = r"[a-z0-9_]+_\d{9}"
 _RESULTS: list[tuple[str | None, str]] = [
     ("manifest.json", r"preview(-\w+)?\.png"),
     ("scene.json", r"(photo|photo\.mask|reconstruction|decomposition)\.png"),
-    ("scene.json", r"prototypes/\d+(-strip)?\.png"),
+    ("scene.json", r"(prototypes|pictures)/\d+(-strip|-sharp)?\.png"),
     ("metrics.json", rf"([^/]+/)?(.+{_PICTURE}|{_SAMPLE})\.(jpg|prototype\.png)"),
     ("data.yaml", rf"images/\w+/{_SAMPLE}\.(jpg|png)"),
     ("annotations", rf"\w+/{_SAMPLE}\.(jpg|png)"),

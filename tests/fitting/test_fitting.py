@@ -9,11 +9,13 @@ from PIL import Image
 
 import training
 from synthgen import Dataset, InputError
-from training.config import CropsConfig
+from training.config import CropsConfig, load_config
 from training.evaluation.likeness import psnr
 from training.evaluation.metrics import mask_iou
-from training.fitting.methods import fit_counted
+from training.fitting.crops import _select
 from training.networks import decoder
+from training.scene.elements import Elements
+from training.scene.renderer import Raster
 
 GROUND = 226, 220, 205
 
@@ -47,7 +49,8 @@ def test_a_fit_adds_an_object_that_the_count_lacks(table, monkeypatch):
     x0, y0, x1, y1 = table.discs[0]
     image[y0 - 3 : y1 + 3, x0 - 3 : x1 + 3] = GROUND
     found = training.count(image, table.discs[1:2])
-    scene = fit_counted(replace(found, image=table.image))
+    monkeypatch.setattr("training.fitting.methods.count", lambda *_, **__: found)
+    scene = training.fit(table.image)
     assert (found.total, len(scene)) == (11, 12) and scene.labels[(y0 + y1) // 2, (x0 + x1) // 2]
 
 
@@ -117,7 +120,7 @@ def test_a_fit_becomes_a_labelled_dataset(cli, folder, tmp_path):
     cli("synthgen", "coco-repeat", "--objects", folder, "--n", 8, "--size", 128, "--out", "d")
     for sample in Dataset(tmp_path / "d"):
         red, _, blue = np.median(sample.image[sample.labels > 0], axis=0)
-        assert set(sample.objects["shape"]) == {"group-1" if red > blue else "group-2"}
+        assert set(sample.objects["shape"]) == {"disc" if red > blue else "square"}
 
 
 @pytest.mark.parametrize("method", ["fast", "crops"])
@@ -139,6 +142,14 @@ def test_the_papers_procedure_finds_the_objects(table, locations):
     short = CropsConfig(steps=(5, 25, 25), bank=24, refine_steps=60, warmup=5, location_loss=locations)
     scene = training.fit(image, table.discs[:3], "crops", crops=short)
     assert abs(len(scene) - 12) <= 2 and psnr(scene.render(), image) > 21
+
+
+def test_the_defaults_keep_small_objects_that_the_papers_threshold_drops():
+    candidates = Elements.at(torch.tensor([[20.0, 20], [40, 20], [60, 20]]), torch.eye(2).repeat(3, 1, 1) / 2)
+    background, knots = torch.full((1, 3, 300, 300), 0.8), torch.ones(2, 4, 8, 8)
+    target = Raster(candidates[:2], 300, 300).render([knots], candidates[:2], background)
+    for config, kept in ((CropsConfig(), [True, True, False]), (load_config("paper").crops, [False] * 3)):
+        assert _select(knots, candidates, np.zeros(3, bool), target, background, config).tolist() == kept
 
 
 def test_the_appearance_axis_is_centred_on_the_common_prototype():

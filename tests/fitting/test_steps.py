@@ -6,19 +6,23 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional as F
 
 from synthgen.common import draws
 from training.common.geometry import rotation
 from training.config import CropsConfig
-from training.fitting.alignment import align, principal_rank
+from training.fitting.alignment import align, rank_by_likeness
 from training.fitting.crop_bank import Crop, CropBank, random_crop
 from training.fitting.crop_losses import crop_losses
 from training.fitting.ground import separate_ground
 from training.fitting.layering import restack
+from training.fitting.merging import merge_parts
+from training.fitting.misfit import Target, misfit
+from training.fitting.objects import mask_moments
+from training.fitting.priors import prototype_pull
 from training.fitting.refinement import Refinement
 from training.fitting.search import better_poses
 from training.networks.decoder import load_decoder
-from training.networks.masks import Masks
 from training.scene.elements import Elements
 from training.scene.renderer import Raster
 
@@ -47,15 +51,55 @@ def agreement(first, second):
 def test_alignment_finds_each_objects_turn():
     target, labels = drawn(ells([25, 75, 125, 175], [0, 90, 180, 300]))
     pixels = (255 * target[0].permute(1, 2, 0)).byte().numpy()
-    knots, elements = align(target, labels, Masks(labels.numpy(), pixels, 4), np.arange(4), 32)
+    knots, elements = align(target, labels, mask_moments(labels.numpy(), pixels, 4), np.arange(4), 32)
     assert min(agreement(labels, drawn(elements, knots)[1])) > 0.85
 
 
-def test_appearances_follow_the_direction_in_which_objects_differ_most():
-    # The two directions are so nearly equal that an iteration would take hundreds of steps to tell them apart.
-    first, second = torch.tensor([-3.0, -1, 1, 3]), 0.99 * torch.tensor([-1.0, 3, -3, 1])
-    order = principal_rank(torch.stack([first, second], 1) @ rotation(torch.tensor(0.5)) + 7).tolist()
-    assert sorted(order) == [0.125, 0.375, 0.625, 0.875] and order in (sorted(order), sorted(order)[::-1])
+def test_like_objects_get_neighbouring_appearances():
+    angles = torch.tensor([3.0, 0, 5, 1, 4, 2]) * 0.95  # round most of a circle, which no one direction puts in order
+    order = rank_by_likeness(torch.stack([angles.cos(), angles.sin() * 0.9, angles / 3], 1)).argsort().tolist()
+    assert order in ([1, 3, 5, 0, 4, 2], [2, 4, 0, 5, 3, 1])
+
+
+def test_the_compiled_loss_has_the_renderers_value_and_gradients():
+    torch.manual_seed(0)
+    knots = F.pad(torch.rand(3, 4, 10, 10), (1, 1, 1, 1))
+    knots[:, :3] = torch.rand(3, 3, 12, 12)
+    start, ids = ells([20.3, 31.1, 196.4], [10, 100, 250]), torch.tensor([1, 2, 0])
+    picture, background, labels = torch.rand(1, 3, *SIZE), torch.rand(1, 3, *SIZE), drawn(start)[1] % 3
+    learned = [knots, start.center, start.inverse, torch.rand(3, 3, 4), torch.tensor([0.1, 0.8, 0.4])]
+    knots, center, inverse, color, appearance = (tensor.requires_grad_() for tensor in learned)
+    elements = replace(start, center=center, inverse=inverse, color=color, appearance=appearance)
+
+    behind = torch.cat([background, torch.zeros(1, 2, *SIZE)], 1)
+    colors, shares = Raster(elements, *SIZE).render([knots], elements, behind, torch.eye(3, 2)).split(3, 1)
+    own = shares[0, 0] * (labels == 1) + shares[0, 1] * (labels == 2)
+    owners = (own - (labels > 0).float()).square() + (shares[0].sum(0) - own).square() - (labels > 0).float()
+    expected = ((colors - picture).square() - (background - picture).square()).sum() / 6 + 0.1 * owners.sum()
+
+    arrays = (each[0].permute(1, 2, 0).contiguous().numpy() for each in (picture, background))
+    loss = misfit(Target(*arrays, labels.int().numpy(), 0.1), elements, ids, knots.permute(0, 2, 3, 1), [3])
+    assert loss.item() == pytest.approx(expected.item(), rel=1e-3)
+    ours, theirs = (list(torch.autograd.grad(each, learned)) for each in (loss, expected))
+    ours[0], theirs[0] = ours[0][..., 1:-1, 1:-1], theirs[0][..., 1:-1, 1:-1]  # a knot's edge is never learned
+    for got, wanted in zip(ours, theirs, strict=True):
+        torch.testing.assert_close(got, wanted, rtol=0.01, atol=0.002 * wanted.abs().max().item())
+
+
+def test_the_prior_pulls_knots_towards_smooth_solid_and_alike():
+    knots = torch.full((3, 9, 9, 4), 0.8)
+    knots[0, 4, 4, 0] = knots[2, ..., 1] = 1
+    pull = prototype_pull(knots, torch.tensor([0, 0, 1]), torch.ones(3))
+    assert pull[0, 4, 4, 0] > 0 > max(pull[0, 4, 5, 0], pull[0, 3, 4, 0], pull[1, 4, 4, 0])
+    assert (pull[..., 3] < 0).all() and pull[..., 1].abs().max() < 1e-8  # another prototype's knot may differ
+
+
+def test_parts_of_one_counted_object_become_one_element_that_covers_it():
+    picture, labels = drawn(ells([25, 75], [0, 0]))
+    masks = mask_moments(labels.numpy(), picture[0].permute(1, 2, 0).numpy(), 2)
+    parts = Elements.at(torch.tensor([[20.0, 15], [21, 28], [150, 20], [71, 31]]), torch.eye(2).repeat(4, 1, 1) / 5)
+    merged, counted = merge_parts(parts, ELL, labels.numpy(), masks)
+    assert counted.tolist() == [False, True, True] and min(agreement(labels, drawn(merged[1:])[1])) > 0.85
 
 
 def test_the_search_turns_an_element_right_round_and_leaves_the_others():

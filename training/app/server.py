@@ -23,7 +23,7 @@ from synthgen.common.reading import read_photo
 from training.app.workspace import Workspace
 from training.common.tables import csv_text
 from training.counter.result import Count
-from training.fitting.methods import fit_counted
+from training.fitting.methods import fit as fit_scene
 from training.measuring.measurements import measure
 from training.networks.loading import load_detector
 from training.scene.storage import prototype_strip
@@ -148,7 +148,8 @@ def create_app(weights: Path | None = None) -> flask.Flask:
     @app.post("/photos/<key>/fit")
     def fit(key: str) -> dict[str, Any]:
         with lock:
-            scene = fit_counted(workspace(key).found)
+            found = workspace(key).found
+            scene = fit_scene(found.image, found=found)
         strips = [
             data_url(encode_picture(prototype_strip(scene, index), ".png"), "png") for index in range(len(scene.names))
         ]

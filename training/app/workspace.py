@@ -15,7 +15,7 @@ from training.counter.finding import Finder
 from training.counter.grouping import DEFAULT_GRANULARITY
 from training.counter.result import Count
 from training.networks.loading import Model
-from training.scene.inpainting import erase
+from training.retouching.parts import erase
 
 _PICKED = "picked kind"
 
@@ -62,7 +62,7 @@ class Workspace:
         if not 0 <= group < len(self.found.names):
             raise InputError("That group is gone.")
         members = self.found.detections.kinds == group
-        self.edited = erase(self.edited, self.found.labels, np.append(False, members)[self.found.labels])[0]
+        self.edited = erase(self.edited, self.found.labels, (np.flatnonzero(members) + 1).tolist())
         self._strike(self.found.detections[members])
         self._recount()
 

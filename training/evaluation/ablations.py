@@ -20,7 +20,14 @@ from training.evaluation.folder import ABLATIONS_FILE, EVALUATION, METRICS_FILE
 from training.scene.scene import Scene
 from training.scene.storage import prototype_strip
 
-_UNSUPERVISED = {"exemplar_loss": False, "location_loss": False}
+# What every row starts from: the paper's full model, which has no locations and its own rule of selection.
+_UNSUPERVISED = {
+    "exemplar_loss": False,
+    "location_loss": False,
+    "least_gain": 1e-5,
+    "gain_share": 0,
+    "merge_parts": False,
+}
 ABLATIONS: dict[str, dict[str, Any]] = {
     "full model": {},
     "no appearance head": {"appearance": False},

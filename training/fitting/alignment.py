@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.cluster.hierarchy import leaves_list, linkage
 from torch import Tensor
 from torch.nn import functional as F
 
 from training.common.geometry import rotation
+from training.fitting.objects import MaskMoments
 from training.fitting.patches import as_floats, cut_owners, cut_patches, patch_coordinates
-from training.networks.masks import Masks
 from training.scene.elements import Elements
 
 _REACH = 3.0  # of a first frame, in standard deviations of the mask; less cuts off tips, more takes in neighbours
@@ -20,7 +21,8 @@ _BLACK_LEVEL = 0.1  # added before colours are divided; less turns the noise of 
 
 _TURNS = 24  # angles that are tried: exactness against time
 _COARSE = 20  # side of the patches that are compared, likewise
-_PATTERN_WEIGHT = 0.2  # of an object's inner pattern beside its outline; more lets highlights decide the turn
+_PATTERN_WEIGHT = 0.5  # of an object's inner pattern beside its outline; more lets highlights decide the turn
+_RIM = 3  # pixels of a patch; this near its mask's edge, a pattern may be a shadow or the ground
 _ELONGATION_WEIGHT = 5.0  # of its elongation beside its outline
 _TURN_PENALTY = 0.08  # a turn must fit about this much better than none, or round objects would spin with the noise
 _MOST_SEEDS = 24  # objects that are tried as the first template: a more typical one against time
@@ -29,9 +31,10 @@ _OUTLINE_SIDE, _OUTLINE_ZOOM = 40, 1.3  # the kind's outline is sought in patche
 _OUTLINE_SHARE = 0.25  # of the objects that must cover a place for it to lie in the outline
 _MARGIN = 1.12  # frame over outline: room for the outline to grow, against the prototype's resolution
 
-_ELEMENTS_PER_KNOT = 3  # fewer would let knots copy single objects
-_MOST_KNOTS = 12  # more variety against time
-_KNOT_REACH = 1.2  # in knot spacings: how far off an object still adds to a knot; more is smoother and less distinct
+_ELEMENTS_PER_KNOT = 2  # fewer would let knots copy single objects
+_MOST_KNOTS = 32  # more variety against time
+_OUTLINE_WEIGHT = 0.15  # of an object's outline beside its colours, in choosing those that share a knot
+_MOST_ORDERED = 400  # objects; beyond that, the best order of a tree's leaves takes seconds to find
 
 
 class _Patches(NamedTuple):
@@ -58,8 +61,10 @@ class _Kind:
         return _Patches(cut_patches(self.target, center, frame, side), mask, known)
 
 
-def align(target: Tensor, labels: Tensor, masks: Masks, members: np.ndarray, side: int) -> tuple[Tensor, Elements]:
-    """The (knots, 4, side, side) prototype and the elements of the objects that have the (N,) indices `members`.
+def align(
+    target: Tensor, labels: Tensor, masks: MaskMoments, members: np.ndarray, side: int
+) -> tuple[Tensor, Elements]:
+    """A (2, 4, side, side) prototype with equal knots, and the elements of the objects with the indices `members`.
 
     `target` is (1, 3, H, W) in 0-1, and `masks` measures the (H, W) `labels`.
     """
@@ -69,7 +74,7 @@ def align(target: Tensor, labels: Tensor, masks: Masks, members: np.ndarray, sid
     mean_color = as_floats(masks.color[members] / 255)
 
     # Seen through its own second moments, every mask is about round, and only a turn or a flip is left to find.
-    frame = _REACH * _matrix_root(covariance)
+    frame = _REACH * matrix_root(covariance)
     frame = frame @ _best_turns(kind.patches(center, frame, 2 * _COARSE), frame)
     center, frame = _around_outline(kind, center, frame)
 
@@ -79,11 +84,13 @@ def align(target: Tensor, labels: Tensor, masks: Masks, members: np.ndarray, sid
     neutral = (patches.colors + _BLACK_LEVEL) / gain[..., None, None] - _BLACK_LEVEL
     color = torch.cat([torch.diag_embed(gain), _BLACK_LEVEL * (gain[..., None] - 1)], 2)
 
-    knots, appearance = _first_knots(patches._replace(colors=neutral), mean_color.mean(0))
-    return knots, replace(Elements.at(center, torch.linalg.inv(frame)), color=color, appearance=appearance)
+    seen = patches.mask.sum(0)
+    mean = (neutral * patches.mask).sum(0) / seen.clamp(min=1e-3) + (seen == 0) * mean_color.mean(0)[:, None, None]
+    common = torch.cat([mean, patches.cover]).clamp(0, 1)
+    return common.repeat(2, 1, 1, 1), replace(Elements.at(center, torch.linalg.inv(frame)), color=color)
 
 
-def _matrix_root(covariance: Tensor) -> Tensor:
+def matrix_root(covariance: Tensor) -> Tensor:
     """Of (N, 2, 2), kept invertible for a mask that is a line or empty."""
     values, vectors = torch.linalg.eigh(covariance)
     return vectors * values.clamp(min=0.05).sqrt()[..., None, :] @ vectors.mT
@@ -101,36 +108,38 @@ def _around_outline(kind: _Kind, center: Tensor, frame: Tensor) -> tuple[Tensor,
     return center + frame @ ((low + high) / 2), frame * half_size * _MARGIN
 
 
-def _first_knots(patches: _Patches, usual_color: Tensor) -> tuple[Tensor, Tensor]:
-    """Order the objects by how they look, and average neighbours in that order: the knots, and (N,) appearances."""
-    colors, mask, known = patches
-    seen = mask.sum(0)
-    mean = (colors * mask).sum(0) / seen.clamp(min=1e-3) + (seen == 0) * usual_color[:, None, None]
-    # Colour decides the order more than the outline does, and fine detail not at all.
-    deviation = torch.cat([(colors - mean) * mask, 0.1 * (mask - mask.mean(0))], 1)
-    appearance = principal_rank(F.adaptive_avg_pool2d(deviation, 12).flatten(1))
+def spread_knots(
+    target: Tensor, labels: Tensor, ids: Tensor, knots: Tensor, elements: Elements
+) -> tuple[Tensor, Tensor]:
+    """From a kind's common prototype and its well-placed elements: knots that differ as they do, and (N,) appearances.
+
+    The objects are put in an order in which like is next to like, and each knot averages some neighbours in it.
+    """
+    common = knots.mean(0)
+    frames = torch.linalg.inv(elements.inverse)
+    colors, mask, known = _Kind(target, labels, ids).patches(elements.center, frames, common.shape[1])
+    drawn = torch.einsum("nij,jyx->niyx", elements.color, torch.cat([common[:3], torch.ones_like(common[3:])]))
+    gain = elements.color[..., :3].sum(2).clamp(min=0.5)[..., None, None]
+    residual = torch.cat([(colors - drawn) / gain * mask, (mask - common[3:]) * known], 1)
+    # The outline decides the order less than colour does, and fine detail not at all.
+    coarse = F.adaptive_avg_pool2d(residual * torch.tensor([1, 1, 1, _OUTLINE_WEIGHT])[:, None, None], 12)
+    appearance = rank_by_likeness(coarse.flatten(1))
 
     count = min(max(len(colors) // _ELEMENTS_PER_KNOT, 2), _MOST_KNOTS)
     spacings = (torch.linspace(0, 1, count)[:, None] - appearance).abs() * (count - 1)
-    nearness = (_KNOT_REACH - spacings).clamp(min=0)  # (knots, N)
-
-    def average(values: Tensor, weights: Tensor, overall: Tensor) -> Tensor:
-        """For each knot. The whole kind's value counts as one more object, and so fills what the others hide."""
-        total = torch.tensordot(nearness, values * weights, 1)
-        return (total + overall) / (torch.tensordot(nearness, weights, 1) + 1)
-
-    knots = torch.cat([average(colors, mask, mean), average(mask, known, patches.cover)], 1)
-    return knots.clamp(0, 1), appearance
+    nearness = (1 - spacings).clamp(min=0)  # (knots, N)
+    # The common prototype counts as one more object, and so fills what the others hide.
+    weights = torch.cat([mask.expand(-1, 3, -1, -1), known], 1)
+    change = torch.tensordot(nearness, residual, 1) / (torch.tensordot(nearness, weights, 1) + 1)
+    return (common + change).clamp(0, 1), appearance
 
 
-def principal_rank(rows: Tensor) -> Tensor:
-    """The (N,) rank, from 0 to 1, of each of (N, D) rows along the direction in which they differ most."""
-    centred = rows - rows.mean(0)
-    along = centred @ torch.linalg.svd(centred, full_matrices=False).Vh[0]
-    # The direction's sign is arbitrary, so the most unusual row is put on the high side.
-    if along[centred.norm(dim=1).argmax()] < 0:
-        along = -along
-    return (along.argsort().argsort() + 0.5) / len(rows)
+def rank_by_likeness(rows: Tensor) -> Tensor:
+    """The (N,) place, from 0 to 1, of each of (N, D) rows in an order in which neighbours are alike."""
+    if len(rows) < 3:
+        return (torch.arange(len(rows)) + 0.5) / len(rows)
+    tree = linkage(rows.numpy(), "ward", optimal_ordering=len(rows) <= _MOST_ORDERED)
+    return as_floats((np.argsort(leaves_list(tree)) + 0.5) / len(rows))
 
 
 def turn_candidates() -> tuple[Tensor, Tensor]:
@@ -148,16 +157,16 @@ def _best_turns(patches: _Patches, frame: Tensor) -> Tensor:
     turned = _turned_descriptions(patches, frame, turns)
     energy = turned.square().sum(2)
 
-    def closest(template: Tensor) -> torch.return_types.min:
-        """Each object's least squared distance from the template, and the turn that gives it."""
-        distance = energy - 2 * turned @ template + template.square().sum()
-        return (distance * (1 + _TURN_PENALTY * cost)).min(1)
+    def closest(templates: Tensor) -> torch.return_types.min:
+        """(N, S): each object's least squared distance from each of (S, D) templates, and the turn that gives it."""
+        distance = energy[..., None] - 2 * (turned @ templates.T) + templates.square().sum(1)
+        return (distance.clamp(min=0) * (1 + _TURN_PENALTY * cost[:, None])).min(1)
 
     # Start from the most typical object, and then alternate between turning all to the template and averaging them.
     seeds = turned[:: math.ceil(len(turned) / _MOST_SEEDS), 0]
-    template = min(seeds, key=lambda seed: float(closest(seed).values.sqrt().mean()))
+    template = seeds[closest(seeds).values.sqrt().mean(0).argmin()]
     for _ in range(4):
-        choice = closest(template).indices
+        choice = closest(template[None]).indices[:, 0]
         template = turned[torch.arange(len(turned)), choice].mean(0)
     return turns[choice]
 
@@ -165,8 +174,9 @@ def _best_turns(patches: _Patches, frame: Tensor) -> Tensor:
 def _turned_descriptions(patches: _Patches, frame: Tensor, turns: Tensor) -> Tensor:
     """(N, T, D): each object's pattern, outline and elongation under each of the T turns."""
     colors, mask, _ = patches
-    mean = (colors * mask).sum((2, 3), keepdim=True) / mask.sum((2, 3), keepdim=True).clamp(min=1)
-    pattern = (colors - mean) * mask
+    inner = (F.avg_pool2d(mask, 2 * _RIM + 1, 1, _RIM) > 0.99).float()
+    mean = (colors * inner).sum((2, 3), keepdim=True) / inner.sum((2, 3), keepdim=True).clamp(min=1)
+    pattern = (colors - mean) * inner
     contrast = pattern.square().mean((1, 2, 3), keepdim=True).sqrt()
     pattern = pattern / (contrast + 0.02)  # the floor keeps a plain object's noise from becoming a pattern
     coarse = F.avg_pool2d(torch.cat([_PATTERN_WEIGHT * pattern, mask], 1), 2)

@@ -17,9 +17,11 @@ from training.config import CropsConfig
 from training.fitting.crop_bank import Crop, CropBank, random_crop
 from training.fitting.crop_losses import clips_colors, crop_losses, predicted_elements
 from training.fitting.losses import reconstruction_loss
+from training.fitting.merging import merge_parts
+from training.fitting.objects import Objects, mask_moments
 from training.fitting.patches import as_channels, zoomed
 from training.fitting.refinement import Refinement
-from training.fitting.selection import select
+from training.fitting.selection import Verdict, select
 from training.networks.decoder import Decoder, Prediction, load_decoder
 from training.networks.device import device
 from training.networks.seeding import seeded
@@ -41,16 +43,18 @@ _SHARP_REACH = 20  # pixels; elements that reach less far would alias, and see t
 def fit_crops(
     image: np.ndarray,
     exemplars: np.ndarray,
-    points: np.ndarray,
+    located: Objects | None,
     config: CropsConfig,
     weights: str | Path | None,
     progress: bool,
 ) -> tuple[Tensor, Elements]:
     """One (knots, 4, 64, 64) prototype and its elements, on the CPU, for an (H, W, 3) uint8 image.
 
-    The (E, 4) `exemplars` give the scale; the (N, 2) `points` matter only to the location loss. All are in pixels.
+    The (E, 4) `exemplars` give the scale; the `located` objects matter only with the location loss.
     """
     height, width = image.shape[:2]
+    masks = mask_moments(located.labels, image, len(located)) if located else None
+    points = masks.center if masks else np.zeros((0, 2))
     with seeded():
         model = load_decoder(weights)
         if not config.pretrained:
@@ -72,15 +76,17 @@ def fit_crops(
         knots = _draw(model, code, config).detach()
         if clips_colors(config):
             candidates = _with_clipped_mean_colors(candidates, knots)
+        counted = np.zeros(len(candidates), bool)
+        if located and masks and config.location_loss and config.merge_parts:
+            candidates, counted = merge_parts(candidates, knots, located.labels, masks)
 
         # Objects stay at least as large as they were in the crops' renderings.
         zoom = max(math.sqrt(_WHOLE_PIXELS / (height * width)), model.config.render_size / spans.mean())
         pixels, (zoom_x, zoom_y) = zoomed(image, min(zoom, 1))
         target = as_channels(pixels, device())
         candidates = candidates.resized((zoom_x, zoom_y))
-        least_gain = config.least_gain * target.shape[2] * target.shape[3]
-        verdict = select([knots], candidates, target, _flat(color, target), least_gain, config.most_overlap)
-        elements = _refine(model, candidates[verdict.kept], code, color, target, config, bar)
+        kept = _select(knots, candidates, counted, target, _flat(color, target), config)
+        elements = _refine(model, candidates[kept], code, color, target, config, bar)
     return _draw(model, code, config).detach().cpu(), elements.resized((1 / zoom_x, 1 / zoom_y))
 
 
@@ -175,6 +181,22 @@ def _with_clipped_mean_colors(elements: Elements, knots: Tensor) -> Elements:
     color = elements.color.clone()
     color[:, :, 3] -= excess
     return replace(elements, color=color)
+
+
+def _select(
+    knots: Tensor, candidates: Elements, counted: np.ndarray, target: Tensor, background: Tensor, config: CropsConfig
+) -> np.ndarray:
+    """(N,) bool: the candidates that are `counted`, and the others that gain enough and overlap little."""
+    most_overlap = np.where(counted, np.inf, config.most_overlap)
+
+    def judge(least_gain: float) -> Verdict:
+        return select([knots], candidates, target, background, np.where(counted, -np.inf, least_gain), most_overlap)
+
+    absolute = config.least_gain * target.shape[2] * target.shape[3]
+    first = judge(absolute)
+    if not config.gain_share or not first.kept.any():
+        return first.kept
+    return judge(max(absolute, config.gain_share * float(np.median(first.gain[first.kept])))).kept
 
 
 def _refine(

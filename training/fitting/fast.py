@@ -8,32 +8,28 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from training.counter.result import Count
-from training.fitting.alignment import align
+from training.fitting.alignment import align, spread_knots
 from training.fitting.ground import separate_ground
 from training.fitting.layering import restack
-from training.fitting.losses import reconstruction_loss
+from training.fitting.misfit import Target, misfit
+from training.fitting.objects import Objects, mask_moments
 from training.fitting.patches import as_channels, zoomed
-from training.fitting.priors import element_prior, prototype_prior, support
+from training.fitting.priors import element_prior, prototype_pull, support
 from training.fitting.refinement import Refinement
 from training.fitting.search import better_poses, missed_elements
 from training.fitting.selection import select
-from training.networks.masks import Masks
 from training.scene.elements import SIDE, Elements
-from training.scene.renderer import Raster
 
 # The working resolution and the steps trade detail for time.
 _SMALLEST_OBJECT, _LARGEST_OBJECT = 14, 40  # pixels across while fitting
-_OBJECT_PIXELS = 60_000  # of all objects together: the budget that picks a size between those
+_OBJECT_PIXELS = 70_000  # of all objects together: the budget that picks a size between those
 _MOST_PIXELS = 3_000_000  # of the whole picture, which bounds memory
 _TEXELS = 1.25  # across a prototype, for each pixel across an object; more would be noise that no pixel checks
 _FEWEST_TEXELS = 20
-_STEPS = 40, 40, 110
-_RASTER_STEPS = 8  # steps on one raster; more saves time, until elements move off their tiles
+_STEPS = 30, 25, 90
 
-_MASK_WEIGHT = 0.012  # of the counter's masks beside the colours; more keeps their errors, less lets elements wander
+_MASK_WEIGHT = 0.003  # of the counter's masks beside the colours; more keeps their errors, less lets elements wander
 _MOST_WARP = 0.35  # in one descent; more mends a worse first frame, and lets elements stretch over their neighbours
-_GOLDEN_ANGLE = 2.39996  # radians; its multiples stay far apart on a circle
 
 _SURE_SCORE = 0.5  # a detection with a higher one is kept whatever it gains
 _MOST_OVERLAP = 0.9  # IoU; only near copies are dropped, since objects in a pile do overlap
@@ -41,21 +37,25 @@ _MOST_OVERLAP = 0.9  # IoU; only near copies are dropped, since objects in a pil
 _GAIN_TO_STAY, _GAIN_TO_JOIN = 0.02, 0.35
 
 
-def fit_fast(image: np.ndarray, found: Count) -> tuple[list[Tensor], Elements]:
-    """A (knots, 4, 64, 64) prototype for each key of `found.counts` that has objects, and the elements.
+def fit_fast(image: np.ndarray, objects: Objects, revise: bool) -> tuple[list[Tensor], Elements, np.ndarray]:
+    """A (knots, 4, 64, 64) prototype for each kind; the elements; and (N,) the label of each one's object, or 0.
 
-    Those are in the pixels of the (H, W, 3) uint8 `image`. All of the work is done on the CPU.
+    With `revise`, objects may be dropped and added. Elements are in the pixels of the (H, W, 3) uint8 `image`. All of
+    the work is done on the CPU.
     """
-    problem = _Problem(image, found)
+    problem = _Problem(image, objects)
+    # Poses are found with one look for each kind. With several, a knot would adapt to a wrong pose and hide it.
+    problem.rearrange()
     problem.descend(_STEPS[0], pace=1.0)
     problem.rearrange()
     problem.descend(_STEPS[1], pace=0.8)
-    problem.rearrange()
-    problem.reselect()
+    if revise:
+        problem.reselect()
+    problem.diversify()
     problem.descend(_STEPS[2], pace=0.8)
     prototypes = [F.interpolate(knots, (SIDE, SIDE), mode="bicubic").clamp(0, 1) for knots in problem.prototypes]
     zoom_x, zoom_y = problem.zoom
-    return prototypes, problem.elements.resized((1 / zoom_x, 1 / zoom_y))
+    return prototypes, problem.elements.resized((1 / zoom_x, 1 / zoom_y)), problem.ids.numpy()
 
 
 def _working_zoom(image: np.ndarray, sizes: np.ndarray) -> float:
@@ -68,34 +68,22 @@ def _working_zoom(image: np.ndarray, sizes: np.ndarray) -> float:
     return min(wanted, useful, fits_memory)
 
 
-def _tags(count: int) -> Tensor:
-    """(count + 1, 3) a false colour for each label, and zero for the background.
-
-    Rendered beside the true colours, these stand in for one mask an object: a wrong owner shows as a wrong tag.
-    """
-    angles = torch.arange(count + 1) * _GOLDEN_ANGLE
-    tags = torch.stack([angles.cos(), angles.sin(), torch.ones_like(angles)], 1) * 0.7  # of about unit length
-    tags[0] = 0
-    return tags
-
-
 class _Problem:
     """Everything at the working resolution."""
 
-    def __init__(self, image: np.ndarray, found: Count) -> None:
-        objects = found.detections
+    def __init__(self, image: np.ndarray, objects: Objects) -> None:
         zoom = _working_zoom(image, objects.sizes)
         pixels, self.zoom = zoomed(image, zoom)
         self.size = float(np.median(objects.sizes)) * zoom  # pixels across the usual object
-        labels = objects.moved(np.array(self.zoom), np.zeros(2)).paint(*pixels.shape[:2])
+        labels = objects.labels_at(*pixels.shape[:2])
         # Against the true local background, an element gains nothing by painting it.
         backdrop, labels = separate_ground(pixels, labels, self.size)
         self.target, self.background = as_channels(pixels), as_channels(backdrop)
         self.labels = torch.from_numpy(labels)
         self.scores = np.append(0, objects.scores)  # by label
-        self.tags = _tags(found.total)  # by label
+        self.wanted = Target(pixels / np.float32(255), backdrop / np.float32(255), labels, _MASK_WEIGHT)
 
-        masks = Masks(labels, pixels, found.total)
+        masks = mask_moments(labels, pixels, len(objects))
         side = int(np.clip(_TEXELS * self.size, _FEWEST_TEXELS, SIDE))
         groups = [np.flatnonzero(objects.kinds == kind) for kind in np.unique(objects.kinds)]
         self.prototypes: list[Tensor] = []
@@ -115,6 +103,15 @@ class _Problem:
         """Try other poses, and another order of the layers."""
         self.elements = better_poses(self.prototypes, self.elements, self.target, self.labels, self.ids)
         self._take(restack(self.prototypes, self.elements, self.target, self.labels, self.ids))
+
+    def diversify(self) -> None:
+        """Give each prototype knots that differ, and each element its place among them."""
+        for index, knots in enumerate(self.prototypes):
+            members = self.elements.prototype == index
+            if members.any():
+                ids = torch.where(self.ids > 0, self.ids, len(self.scores))[members]  # label 0 is the ground's
+                spread = spread_knots(self.target, self.labels, ids, knots, self.elements[members])
+                self.prototypes[index], self.elements.appearance[members] = spread
 
     def reselect(self) -> None:
         """Drop the elements that do not pay for themselves, and add those that the residual asks for."""
@@ -145,48 +142,39 @@ class _Problem:
             (knots.own, 0.012),
         ]
         groups = [{"params": [tensor], "lr": rate * pace} for tensor, rate in rates]
-        # Short memories suit so few steps. Adam's usual epsilon would drown one element's gradients.
-        optimizer = torch.optim.Adam(groups, betas=(0.8, 0.95), eps=1e-10, fused=True)
-
-        behind = torch.cat([self.background, torch.zeros_like(self.background)], 1)  # colours, then tags
-        wanted_tags = self.tags[self.labels].permute(2, 0, 1)[None]
-        element_share = self.size**2 / self.labels.numel()  # of the picture; it puts the priors in the loss's units
-        raster = Raster(self.elements, *self.labels.shape)
+        # Short memories suit so few steps.
+        optimizer = torch.optim.Adam(groups, betas=(0.8, 0.95), eps=1e-6, fused=True)
 
         def loss(step: int, elements: Elements) -> Tensor:
-            nonlocal raster
-            if step and step % _RASTER_STEPS == 0:
-                raster = Raster(elements, *self.labels.shape)
             current = knots.current()
-            rendered = raster.render(list(current.split(knots.counts)), elements, behind, self.tags[self.ids])
-            picture, tags = rendered.split(3, 1)
-            misfit = reconstruction_loss(picture, self.target) + _MASK_WEIGHT * 3 * F.mse_loss(tags, wanted_tags)
-            prior = element_prior(changes.warp, elements.color) + prototype_prior(current, knots.owner, knots.users)
-            return misfit + element_share * prior
+            # Times their gradient, the knots give a term that has that gradient.
+            pull = prototype_pull(current, knots.owner, knots.users)
+            prior = element_prior(changes.warp, elements.color) + torch.dot(current.flatten(), pull.flatten())
+            return misfit(self.wanted, elements, self.ids, current, knots.counts) + self.size**2 * prior
 
         def hold_then_decay(step: int) -> float:
             return min(1, 1.6 * (1 - step / steps) + 0.05)
 
         self.elements = changes.descend(loss, optimizer, steps, hold_then_decay, knots.put_back_on_limits)
-        self.prototypes = list(knots.current().detach().split(knots.counts))
+        self.prototypes = list(knots.current().detach().permute(0, 3, 1, 2).split(knots.counts))
 
 
 class _LearnedKnots:
-    """The K knots of all P prototypes, with one learnable change that a prototype's knots share, and one each."""
+    """The K knots of all P prototypes: each is learned, and so is one change that a prototype's knots share."""
 
     def __init__(self, prototypes: list[Tensor], elements: Elements) -> None:
         self.counts = [len(knots) for knots in prototypes]
         self.owner = torch.repeat_interleave(torch.tensor(self.counts))  # (K,) each knot's prototype
         shown = torch.bincount(elements.prototype, minlength=len(prototypes))
         self.users = (shown / torch.tensor(self.counts))[self.owner]  # (K,) elements to a knot
-        self._start = torch.cat(prototypes)  # (K, 4, S, S)
-        self._allowed = torch.cat([support(knots) for knots in prototypes])
-        self.shared = torch.zeros(len(prototypes), *self._start.shape[1:], requires_grad=True)
-        self.own = torch.zeros_like(self._start, requires_grad=True)
+        self._limit = torch.cat([support(knots) for knots in prototypes]).permute(0, 2, 3, 1).contiguous()
+        start = torch.cat(prototypes).permute(0, 2, 3, 1).contiguous()  # (K, S, S, 4)
+        self.shared = torch.zeros(len(prototypes), *start.shape[1:], requires_grad=True)
+        self.own = (start * self._limit).requires_grad_()
 
     def current(self) -> Tensor:
-        return self._start + self.shared[self.owner] + self.own
+        return self.shared.index_select(0, self.owner) + self.own
 
     def put_back_on_limits(self) -> None:
-        allowed = self.current().clamp(0, 1) * self._allowed
-        self.own.copy_(allowed - self._start - self.shared[self.owner])
+        shared = self.shared.index_select(0, self.owner)
+        self.own.add_(shared).clamp_(0, 1).mul_(self._limit).sub_(shared)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from training.scene.inpainting import fill_smoothly
+from training.retouching.smoothing import fill_smoothly
 
 # Sure ground lies this far from every mask: some pixels, and a share of the objects' size. Farther misses more of the
 # tips that masks cut off, and leaves less ground to learn from.

@@ -18,6 +18,7 @@ from training.counter.result import Count
 from training.fitting.average import fit_average
 from training.fitting.crops import fit_crops
 from training.fitting.fast import fit_fast
+from training.fitting.objects import MaskPictures, Objects
 from training.networks import checkpoints
 from training.networks.seeding import seeded
 from training.scene.elements import Elements
@@ -32,6 +33,9 @@ def fit(
     exemplars: Exemplars = None,
     method: Method = "fast",
     *,
+    found: Count | None = None,
+    masks: MaskPictures | None = None,
+    rough: bool = False,
     granularity: float = DEFAULT_GRANULARITY,
     channel: int | None = None,
     z: Plane = None,
@@ -41,51 +45,60 @@ def fit(
 ) -> Scene:
     """Take a picture apart into prototypes and instances; an empty scene if nothing repeats. See docs/fit.md.
 
-    `exemplars` are boxes, x0, y0, x1, y1 in pixels, or a dict of them by kind.
+    `exemplars` are boxes, x0, y0, x1, y1 in pixels, or a dict of them by kind. In their place, the objects may be
+    given: as `found`, a count of this picture, or as `masks`, a label picture or a dict of them by kind.
+    Edits keep to the masks' outlines, unless those are `rough`.
     """
     if method not in get_args(Method):
         raise InputError(Keyword("method"), f" {method!r}: choose fast, crops or average")
     photo = as_photo(image, channel, z)
     pixels = to_srgb(*photo)
     boxes = named_boxes(exemplars, pixels)
+    if given := [name for name, value in (("found", found), ("masks", masks)) if value is not None]:
+        if boxes or len(given) > 1:
+            raise InputError(Keyword(given[-1]), ": says where the objects are, so give nothing else that does")
+        if method == "crops":
+            raise InputError(Keyword("method"), " crops: finds the objects itself, and takes no ", Keyword(given[0]))
+    if rough and masks is None:
+        raise InputError(Keyword("rough"), ": needs ", Keyword("masks"))
+    if masks is not None:
+        objects = Objects.masked(masks, pixels)
+        scene = _fit_objects(photo, objects, method, revise=False)
+        return replace(scene, photo_masks=objects.labels, exact_masks=not rough)
+    if found is not None:
+        if found.labels.shape != pixels.shape[:2]:
+            raise InputError(Keyword("found"), ": is the count of a picture of another size")
+        return _fit_objects(photo, Objects.counted(found), method, revise=False)
     if method == "crops" and len(boxes) > 1:
         raise InputError(
             Keyword("method"), " crops: models one kind of object; give boxes of one kind, or choose the method fast"
         )
-    config, points = crops or CropsConfig(), np.zeros((0, 2))
+
+    config, located = crops or CropsConfig(), None
     # The paper's own setting, a scale from exemplars and no locations, owes nothing to a counter.
     if method != "crops" or config.location_loss or not boxes:
         with seeded():  # the first call builds the detector
             found = count(pixels, boxes, granularity=granularity, weights=weights_for(weights, "detector"))
         if method != "crops" or not found.total:
-            return fit_counted(found, method, photo)
-        stand_ins, points = _most_prominent(found)
-        boxes = boxes or stand_ins
+            return _fit_objects(photo, Objects.counted(found), method, revise=True)
+        located = Objects.counted(found).first_kind()
+        boxes = boxes or {located.names[0]: located.boxes[np.argsort(-located.scores, kind="stable")[:_STAND_INS]]}
     [(name, shown)] = boxes.items()
     with torch.enable_grad():
-        prototype, elements = fit_crops(photo.pixels, shown, points, config, weights_for(weights, "decoder"), progress)
-    return replace(assemble(photo.pixels, [name], [prototype], elements), profile=photo.profile)
-
-
-def _most_prominent(found: Count) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """Of the first group that has objects: its surest boxes, under its name, and all its (N, 2) centres."""
-    objects = found.detections
-    first = objects.kinds.min()
-    members = np.flatnonzero(objects.kinds == first)
-    surest = members[np.argsort(-objects.scores[members], kind="stable")[:_STAND_INS]]
-    return {list(found.counts)[first]: objects.boxes[surest]}, objects.centers[members]
+        prototype, elements = fit_crops(photo.pixels, shown, located, config, weights_for(weights, "decoder"), progress)
+    return assemble(photo, [name], [prototype], elements)
 
 
 @torch.enable_grad()
-def fit_counted(found: Count, method: Method = "fast", photo: Photo | None = None) -> Scene:
-    """The scene of objects that are already counted. `photo` is `found.image` in its own colours, if not sRGB."""
-    pixels, profile = photo or Photo(found.image)
-    if not found.total:
-        return replace(assemble(pixels, [], [], Elements.at(torch.zeros(0, 2), torch.zeros(0, 2, 2))), profile=profile)
-    fit_objects = fit_average if method == "average" else fit_fast
-    prototypes, elements = fit_objects(pixels, found)
-    names = [name for name, number in found.counts.items() if number]
-    return replace(assemble(pixels, names, prototypes, elements, seen=found.labels > 0), profile=profile)
+def _fit_objects(photo: Photo, objects: Objects, method: Method, revise: bool) -> Scene:
+    """Unless it may `revise` them, the fit has exactly these objects, and instance `i` is object `i`."""
+    if not len(objects):
+        return assemble(photo, [], [], Elements.at(torch.zeros(0, 2), torch.zeros(0, 2, 2)))
+    if method == "average":
+        prototypes, elements, labels = fit_average(photo.pixels, objects)
+    else:
+        prototypes, elements, labels = fit_fast(photo.pixels, objects, revise)
+    return assemble(photo, objects.names, prototypes, elements, objects.labels > 0, None if revise else labels - 1)
 
 
 def weights_for(weights: str | Path | None, kind: str) -> str | Path | None:

@@ -25,6 +25,10 @@ _SIZES = 0.87, 1.0, 1.15  # beside an element's likely one
 _TEMPLATE = 20  # side of a template
 _PLAY = 3  # how many of its pixels it may shift either way
 _COLOR_WEIGHT = 4  # of a pixel's squared colour error, beside the 1 that it earns; more trusts colours over masks
+_DISTORTION = 0.03  # the misfit that an unusual shape costs; more completes hidden objects, and evens out unlike ones
+_TURN_COST = 0.01  # the misfit that a half turn costs; it decides only where the picture does not
+_LEAST_SPREAD = 0.03  # of a kind's shapes, however alike they are
+_LEAST_SAVING = 0.01  # of misfit; with less, round objects would spin with the noise
 
 # What a missed object must show. Laxer limits find more objects, and invent more.
 _ANGLES = 8  # at which it is sought
@@ -58,23 +62,34 @@ def better_poses(prototypes: list[Tensor], elements: Elements, target: Tensor, l
     doubtful = torch.zeros(len(elements), dtype=torch.bool)
     doubtful[misfit.argsort(descending=True)[:_MOST_RETRIED]] = True
     center, inverse = elements.center.clone(), elements.inverse.clone()
+    saving = torch.zeros(len(elements))
     for kind, knots in enumerate(prototypes):
         of_kind = elements.prototype == kind
         retried = doubtful & of_kind
         if retried.any():
             usual = usual_frame(elements[of_kind])
             center[retried], inverse[retried] = _search(knots, usual, elements[retried], target, labels, ids[retried])
+            # A half-hidden object fits a squashed pose as well as its true one. Its like tell which it is.
+            before, after = (_distortion(each[of_kind], usual) for each in (elements.inverse, inverse))
+            spread = before.median() + _LEAST_SPREAD
+            saving[of_kind] = _DISTORTION * ((before / spread).square().log1p() - (after / spread).square().log1p())
 
-    better = _misfit(prototypes, replace(elements, center=center, inverse=inverse), target, labels, ids) < misfit
+    saving += misfit - _misfit(prototypes, replace(elements, center=center, inverse=inverse), target, labels, ids)
+    better = saving > _LEAST_SAVING
     center[~better], inverse[~better] = elements.center[~better], elements.inverse[~better]
     return replace(elements, center=center, inverse=inverse)
+
+
+def _distortion(inverse: Tensor, usual: Tensor) -> Tensor:
+    """(N,) how far each of (N, 2, 2) poses is from a turn of the `usual` frame, in logarithms of lengths."""
+    return torch.linalg.svdvals(usual @ inverse).log().norm(dim=1)
 
 
 def _search(
     knots: Tensor, usual: Tensor, elements: Elements, target: Tensor, labels: Tensor, ids: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The `center` and `inverse` of each element's best template, for a kind whose usual frame is (2, 2) `usual`."""
-    turns, _ = turn_candidates()
+    turns, oddness = turn_candidates()
     frames = torch.cat([turns * size for size in _SIZES]) @ usual
     radius = max(_SIZES) * _radius(usual)
     stamps = _stamps(knots, frames / radius, _TEMPLATE)
@@ -101,6 +116,7 @@ def _search(
     power = stamps[:, :3].square().sum(1, keepdim=True) / stamps[:, 3:].clamp(min=1e-3)
     scores = F.conv2d(torch.cat([with_color, with_alpha, with_power], 1), torch.cat([stamps, power], 1))
 
+    scores -= _TURN_COST * mine.sum((1, 2, 3), keepdim=True) * oddness.repeat(len(_SIZES))[:, None, None]
     template, row, column = torch.unravel_index(scores.flatten(1).argmax(1), scores.shape[1:])
     pixels_per_step = 2 * radius / _TEMPLATE * sizes
     shift = (torch.stack([column, row], 1) - _PLAY) * pixels_per_step[:, None]

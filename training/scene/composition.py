@@ -1,7 +1,7 @@
 """What a fitted picture is made of, and how it is drawn. `Scene` adds the edits."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,11 @@ import torch
 from torch import Tensor
 
 from training.common.geometry import tiles
+from training.retouching.parts import Parts
+from training.retouching.sprites import Sprite
 from training.scene.elements import Elements
+from training.scene.looks import Look
+from training.scene.originals import Originals
 from training.scene.renderer import Raster
 
 _BLOCK = 768  # pixels rendered at once, which bounds memory
@@ -26,6 +30,11 @@ class Composition:
     prototypes: list[Tensor]  # (knots, 4, 64, 64) RGBA in 0-1, one for each name
     elements: Elements
     ids: np.ndarray
+    fitted: Elements  # those that the photo shows, as they were before any edit
+    fitted_ids: np.ndarray
+    looks: Mapping[int, Look] = field(default_factory=dict)  # by id, for instances that show more than their own pixels
+    pictures: tuple[Sprite, ...] = ()  # the paint and cut-outs that `looks` refer to
+    exact_masks: bool = False  # whether `photo_masks` are a user's, and are not to be improved on
     edited: frozenset[int] = frozenset()  # ids that no longer are as the photo shows them
     profile: bytes | None = None  # ICC: the colour space of the photo and of all that is drawn; None for sRGB
 
@@ -56,7 +65,21 @@ class Composition:
 
     def render(self) -> np.ndarray:
         """All instances over one uniform colour, from the fitted parameters alone."""
-        return self._draw(np.full(self.photo.shape, self.background, np.uint8), np.ones(len(self), bool))
+        picture = np.full(self.photo.shape, self.background, np.uint8)
+        color = torch.tensor(self.background)[:, None, None] / 255
+        for window, raster, elements, _ in self._blocks():
+            block = raster.render(self.prototypes, elements, color.expand(1, 3, *raster.shape[1:]))[0]
+            picture[window] = (255 * block).round().clamp(0, 255).permute(1, 2, 0).numpy()
+        return picture
+
+    @cached_property
+    def originals(self) -> Originals:
+        parts = Parts(self.photo, self.photo_masks, self.exact_masks)
+        return Originals(parts, self.prototypes, self.fitted, self.fitted_ids)
+
+    def look(self, index: int) -> Look:
+        id = int(self.ids[index])
+        return self.looks.get(id, Look(source=id))
 
     def _blocks(self) -> Iterator[tuple[tuple[slice, slice], Raster, Elements, np.ndarray]]:
         center, reach = self.centers, self.elements.reach.numpy()
@@ -65,15 +88,3 @@ class Composition:
             if len(members):
                 elements = self.elements[members].resized((1, 1), (-left, -top))
                 yield np.s_[top:bottom, left:right], Raster(elements, bottom - top, right - left), elements, members
-
-    def _draw(self, under: np.ndarray, shown: np.ndarray) -> np.ndarray:
-        """The `shown` instances over a picture. The others are taken to be in it already, and only hide these."""
-        picture = under.copy()
-        for window, raster, elements, members in self._blocks():
-            weight = torch.from_numpy(shown[members]).float()
-            if weight.any():
-                lit = replace(elements, color=elements.color * weight[:, None, None])
-                layer = raster.render(self.prototypes, lit, torch.zeros(1, 4, *raster.shape[1:]), weight[:, None])
-                color, cover = np.split(layer[0].permute(1, 2, 0).numpy(), [3], axis=2)
-                picture[window] = (255 * color + (1 - cover) * under[window]).round().clip(0, 255)
-        return picture

@@ -78,7 +78,7 @@ class Raster:
         """Colour (3, F, 16) and opacity (F, 16). A prototype is (knots, 4, S, S) RGBA, with at least two knots."""
         knots = torch.cat(prototypes)
         atlas = _atlas(knots)
-        knot, blend = _lower_knots(prototypes, elements)
+        knot, blend = lower_knots([len(each) for each in prototypes], elements)
         # One lookup in one table, forward and backward, serves for all of the elements' values.
         values = [elements.center, elements.inverse.flatten(1), elements.color.flatten(1), blend, elements.presence]
         table = torch.column_stack([*values, knot]).index_select(0, self.element)
@@ -185,9 +185,9 @@ def _atlas(knots: Tensor) -> Tensor:
     return torch.stack([padded[:-1], padded[1:]]).transpose(1, 2).flatten(2, 3)
 
 
-def _lower_knots(prototypes: list[Tensor], elements: Elements) -> tuple[Tensor, Tensor]:
+def lower_knots(knot_counts: list[int], elements: Elements) -> tuple[Tensor, Tensor]:
     """(N,) the knot, among those of all prototypes, below each element's appearance; (N,) how far on to the next."""
-    counts = torch.tensor([len(knots) for knots in prototypes], device=elements.prototype.device)
+    counts = torch.tensor(knot_counts, device=elements.prototype.device)
     first = (counts.cumsum(0) - counts)[elements.prototype]
     gaps = (counts - 1)[elements.prototype]
     along = elements.appearance * gaps

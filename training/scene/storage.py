@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
 import cv2
-import msgspec
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,52 +17,37 @@ from synthgen.common.label_maps import decode_labels, encode_labels
 from synthgen.common.reading import read_photo, read_pixels, read_rgb
 from synthgen.common.swaps import settle
 from training.common.tables import csv_text
+from training.retouching.sprites import Sprite
 from training.scene.composition import Composition
+from training.scene.cutouts import cutouts, folder_names
 from training.scene.elements import SIDE, Elements, usual_frame
+from training.scene.overlays import sharp_prototype
 from training.scene.renderer import Raster
+from training.scene.scene_file import as_elements, encode_scene, read_scene
 
-FORMAT_VERSION = 1
+_Loaded = TypeVar("_Loaded", bound=Composition)
 _SCENE = "scene.json"
 _FIXED_NAMES = (_SCENE, "photo.png", "photo.mask.png", "reconstruction.png", "decomposition.png", "instances.csv")
-_Loaded = TypeVar("_Loaded", bound=Composition)
-_Pair = tuple[float, float]
-_Row = tuple[float, float, float, float]
-_Whole = Annotated[int, msgspec.Meta(ge=0)]
-_Byte = Annotated[int, msgspec.Meta(ge=0, le=255)]
-_CUTOUTS = 8  # most appearances of a prototype that `synthgen coco-repeat --objects` gets
-
-
-class _Instance(msgspec.Struct):
-    id: _Whole
-    prototype: _Whole
-    center: _Pair
-    inverse: tuple[_Pair, _Pair]
-    color: tuple[_Row, _Row, _Row]
-    appearance: float
-    presence: float
-
-
-class _Versioned(msgspec.Struct):
-    format_version: int
-
-
-class _Stored(_Versioned):
-    background: tuple[_Byte, _Byte, _Byte]
-    groups: list[str]
-    instances: list[_Instance]
-    edited: list[int]
+_FIRST_CUTOUTS = 8  # the most that version 1 wrote of a group
 
 
 def fit_files(folder: Path) -> Iterator[str]:
     """The files of the fit in `folder`, as far as its scene.json tells."""
     try:
-        stored = _read_scene(folder / _SCENE)
+        stored = read_scene(folder / _SCENE)
     except (InputError, OSError):
         return
     yield from _FIXED_NAMES
     for number in range(1, len(stored.groups) + 1):
         yield from (f"prototypes/{number}.png", f"prototypes/{number}-strip.png")
-        yield from (f"objects/group-{number}/{index}.png" for index in range(_CUTOUTS))
+        if stored.format_version == 1:
+            yield from (f"objects/group-{number}/{index}.png" for index in range(_FIRST_CUTOUTS))
+        else:
+            yield f"prototypes/{number}-sharp.png"
+    if stored.format_version > 1:
+        kinds = folder_names(stored.groups)
+        yield from (f"objects/{kinds[instance.prototype]}/{instance.id}.png" for instance in stored.fitted)
+        yield from (f"pictures/{index}.png" for index in range(stored.pictures))
 
 
 _FIT = ResultKind("fit", fit_files, index=(_SCENE,))
@@ -99,52 +83,48 @@ def encode_fit(scene: Composition) -> dict[str, bytes]:
         strip = (knots * 255).round().byte().permute(2, 0, 3, 1).flatten(1, 2).numpy()
         pictures[f"prototypes/{index + 1}-strip.png"] = strip
         pictures[f"prototypes/{index + 1}.png"] = portrait(scene, index, 0.5)
-        for number, appearance in enumerate(np.linspace(0, 1, min(len(knots), _CUTOUTS))):
-            pictures[f"objects/group-{index + 1}/{number}.png"] = portrait(scene, index, appearance)
-    columns = [getattr(scene.elements, name).tolist() for name in _Instance.__struct_fields__[1:]]
-    instances = [_Instance(*row) for row in zip(scene.ids.tolist(), *columns, strict=True)]
-    stored = _Stored(FORMAT_VERSION, scene.background, scene.names, instances, sorted(scene.edited))
+        if sharp := sharp_prototype(scene, index):
+            pictures[f"prototypes/{index + 1}-sharp.png"] = sharp.pixels
+    pictures |= {f"objects/{name}": pixels for name, pixels in cutouts(scene).items()}
+    pictures |= {f"pictures/{index}.png": picture.rgba() for index, picture in enumerate(scene.pictures)}
     return {
         **{name: encode_picture(pixels, ".png", scene.profile) for name, pixels in pictures.items()},
         "photo.mask.png": encode_labels(scene.photo_masks),
         "instances.csv": _table(scene),
-        _SCENE: msgspec.json.encode(stored),
+        _SCENE: encode_scene(scene),
     }
-
-
-def _read_scene(path: Path) -> _Stored:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        if (version := msgspec.json.decode(text, type=_Versioned).format_version) > FORMAT_VERSION:
-            raise InputError(f"{path}: has format version {version}; upgrade synthgen-vision to read it")
-        return msgspec.json.decode(text, type=_Stored)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: is damaged: {error}") from None
 
 
 def read_fit(folder: Path, as_type: type[_Loaded]) -> _Loaded:
     settle(folder)
-    path = folder / _SCENE
-    if not path.is_file():
+    if not (folder / _SCENE).is_file():
         raise InputError(f"{folder}: not a fit folder (no {_SCENE})")
-    stored = _read_scene(path)
-    shapes = {"prototype": (), "center": (2,), "inverse": (2, 2), "color": (3, 4), "appearance": (), "presence": ()}
-    columns = {
-        name: torch.tensor([getattr(item, name) for item in stored.instances]).reshape(-1, *shape)
-        for name, shape in shapes.items()
-    }
-    elements = Elements(**columns | {"prototype": columns["prototype"].long()})
-    if (elements.prototype >= len(stored.groups)).any() or (elements.inverse.det() == 0).any():
-        raise InputError(f"{path}: is damaged: an instance has no prototype or a flat transform")
-    prototypes = [
-        _read_strip(path.parent / "prototypes" / f"{index + 1}-strip.png") for index in range(len(stored.groups))
-    ]
-    (photo, profile), masks = read_photo(path.parent / "photo.png"), path.parent / "photo.mask.png"
+    stored = read_scene(folder / _SCENE)
+    (photo, profile), masks = read_photo(folder / "photo.png"), folder / "photo.mask.png"
     if read_rgb(masks).shape != photo.shape:
         raise InputError(f"{masks}: is not the size of photo.png")
-    ids, edited = np.array([item.id for item in stored.instances], int), frozenset(stored.edited)
-    labels = decode_labels(masks.read_bytes())
-    return as_type(photo, labels, stored.background, stored.groups, prototypes, elements, ids, edited, profile)
+    strips = [folder / "prototypes" / f"{index + 1}-strip.png" for index in range(len(stored.groups))]
+    return as_type(
+        photo,
+        decode_labels(masks.read_bytes()),
+        stored.background,
+        stored.groups,
+        [_read_strip(path) for path in strips],
+        *as_elements(stored.instances),
+        *as_elements(stored.fitted),
+        looks=stored.looks,
+        pictures=tuple(_read_square(folder / "pictures" / f"{index}.png") for index in range(stored.pictures)),
+        exact_masks=stored.exact_masks,
+        edited=frozenset(stored.edited),
+        profile=profile,
+    )
+
+
+def _read_square(path: Path) -> Sprite:
+    pixels = read_pixels(path, use_profile=False)
+    if pixels.shape[1:] != (len(pixels), 4):
+        raise InputError(f"{path}: must be RGBA and square")
+    return Sprite.of_rgba(pixels)
 
 
 def _read_strip(path: Path) -> Tensor:

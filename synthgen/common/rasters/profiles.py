@@ -24,6 +24,17 @@ def to_srgb(pixels: np.ndarray, profile: bytes | None) -> np.ndarray:
     return np.array(transform.apply(Image.fromarray(pixels).convert(transform.input_mode)))
 
 
+def from_srgb(pixels: np.ndarray, profile: bytes | None) -> np.ndarray:
+    """The opposite of `to_srgb`, for an RGB profile."""
+    transform = _transform(profile) if profile else None
+    if transform is None:
+        return pixels
+    from PIL import ImageCms
+
+    back = ImageCms.buildTransform(transform.output_profile, transform.input_profile, "RGB", "RGB")
+    return np.array(back.apply(Image.fromarray(pixels)))
+
+
 def cmyk_to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     transform = _transform(profile) if profile else None
     return transform.apply(image) if transform and transform.input_mode == "CMYK" else image.convert("RGB")
