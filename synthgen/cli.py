@@ -28,7 +28,7 @@ def _generation_options(name: str, samples: int) -> Callable[[Any], Any]:
         click.option(
             "--size", type=click.IntRange(32, 8192), help="Image side in pixels.  [default: the recipe's, 512]"
         ),
-        click.option("--split", default="train"),
+        click.option("--split", help="[default: train; from a folder that `repeats cut` wrote, also val and test]"),
         click.option("--workers", type=click.IntRange(1, 1024), help="Processes.  [default: all cores]"),
         click.option("--shard-size", type=COUNT, help="Samples in a shard.  [default: 250]"),
         click.option("--recipe", type=PATH, **ONCE, help="A TOML file laid over the built-in recipe."),
@@ -56,9 +56,11 @@ def inshape(**options: Any) -> None:
 @cli.command("coco-repeat")
 @_generation_options("coco-repeat", 5_000)
 @click.option("--coco", metavar="DIR|val2017|train2017", **ONCE, help="A COCO folder, or a split to download once.")
-@click.option("--objects", type=PATH, multiple=True, help="A folder of RGBA cut-outs, or one that `repeats fit` wrote.")
+@click.option(
+    "--objects", type=PATH, multiple=True, help="A folder of RGBA cut-outs, or one that `repeats cut` or `fit` wrote."
+)
 def coco_repeat(**options: Any) -> None:
-    """One cut-out object pasted many times."""
+    """One cut-out pasted many times; or, from a folder that `repeats cut` wrote, scenes to train a detector on."""
     _generate("coco-repeat", **options)
 
 
@@ -68,7 +70,7 @@ def _generate(
     out: Path,
     seed: int,
     size: int | None,
-    split: str,
+    split: str | None,
     recipe: Path | None,
     overrides: tuple[str, ...],
     backgrounds: Path | None,
@@ -78,27 +80,41 @@ def _generate(
 ) -> None:
     from synthgen.plan.recipe import load_recipe
     from synthgen.shards.generator import Generator
-    from synthgen.shards.writer import write_dataset
+    from synthgen.shards.writer import write_splits
+    from synthgen.sources.cut_folder import is_cut_folder
     from synthgen.sources.download import SPLITS, download_coco
 
     start = time.monotonic()
+    for_detection = not coco and any(map(is_cut_folder, objects))
     # Photos that the user brings are meant to be seen.
     shown = ["background.kinds=photo"] if backgrounds and not recipe else []
-    settings = load_recipe(base, recipe, [*shown, *overrides, *([f"size={size}"] if size else [])])
+    changes = [*shown, *overrides, *([f"size={size}"] if size else [])]
+    settings = load_recipe("detection" if for_detection else base, recipe, changes)
     if coco in SPLITS:
         coco = download_coco(str(coco))
-    generator = Generator(settings, split, seed, coco=coco, objects=objects, backgrounds=backgrounds)
+    sizes = {"train" if split is None else split: n}
+    if for_detection and split is None and settings.cutouts.holdout:
+        sizes |= dict.fromkeys(["val", "test"], max(n // 10, 1))
+    samples = {
+        Generator(settings, name, seed, coco=coco, objects=objects, backgrounds=backgrounds): count
+        for name, count in sizes.items()
+    }
     if base == "coco-repeat" and not (coco or objects):
         click.echo("Using the built-in object bank, not COCO; for COCO pass --coco val2017 or --coco DIR.", err=True)
-    for source in generator.sources.summaries:
+    for source in next(iter(samples)).sources.summaries:
         if skipped := ", ".join(f"{count} {reason}" for reason, count in source.skipped.items()):
+            sizes_text = f"{source.cutouts} cut-outs, {source.photos} photos"
+            click.echo(f"{source.name}: {sizes_text}; skipped: {skipped}", err=True)
+        if source.shared:
             click.echo(
-                f"{source.name}: {source.cutouts} cut-outs, {source.photos} photos; skipped: {skipped}", err=True
+                f"{source.name}: the splits share the cut-outs of {', '.join(source.shared)}, so val and test will "
+                "flatter a model. A kind needs three cut-outs to be divided.",
+                err=True,
             )
-    written = write_dataset(generator, out, n, progress=True, **writing).splits[split]
-    click.echo(
-        f"{out}: {written.written} {split} samples in {len(written.shards)} shards ({time.monotonic() - start:.1f} s)"
-    )
+    written = write_splits(samples, out, progress=True, **writing).splits
+    amounts = ", ".join(f"{written[name].written} {name}" for name in sizes)
+    shards = sum(len(written[name].shards) for name in sizes)
+    click.echo(f"{out}: {amounts} samples in {shards} shards ({time.monotonic() - start:.1f} s)")
 
 
 @cli.command()

@@ -68,3 +68,26 @@ def coco_folder(root, images=12, edit=None):
         edit(content)
     (root / "annotations" / "instances_val2017.json").write_text(json.dumps(content))
     return root
+
+
+def cut_folder(root, kinds):
+    """A folder as `repeats cut` writes it, from photos of 400x300. `kinds` gives each one's colour, length and number.
+
+    Each object is a bar a quarter as wide as it is long, lying at an angle of its own.
+    """
+    photos = []
+    for kind, (color, length, number) in kinds.items():
+        for index in range(number):
+            alpha = np.zeros((length + 20, length + 20), np.uint8)
+            corners = cv2.boxPoints(((length / 2 + 10,) * 2, (length, length / 4), 40 * index))
+            cv2.fillPoly(alpha, [corners.round().astype(int)], 255)
+            file, background = f"objects/{kind}/{index}.png", f"backgrounds/{kind}/{index}.jpg"
+            for name in (file, background):
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(np.dstack([np.full((*alpha.shape, 3), color, np.uint8), alpha])).save(root / file)
+            Image.new("RGB", (400, 300), (150, 120, 90)).save(root / background)
+            cutouts = [{"file": file, "box": [0, 0, *alpha.shape]}]
+            size = {"width": 400, "height": 300}
+            photos.append({"name": f"{kind}/{index}.jpg", **size, "cutouts": cutouts, "background": background})
+    (root / "cut.json").write_text(json.dumps({"format_version": 1, "photos": photos}))
+    return root

@@ -9,15 +9,29 @@ if TYPE_CHECKING:
     from training.counter.counting import Counter, count
     from training.counter.result import Count
     from training.fitting.methods import fit
+    from training.learning.detection_dataset import DetectionDataset, collate
     from training.measuring.measurements import Measurements, measure
     from training.scene.scene import Scene, load_scene
 
-__all__ = ["Count", "Counter", "Measurements", "Scene", "count", "fit", "load_scene", "measure"]
+__all__ = [
+    "Count",
+    "Counter",
+    "DetectionDataset",
+    "Measurements",
+    "Scene",
+    "collate",
+    "count",
+    "fit",
+    "load_scene",
+    "measure",
+]
 _HOMES = {
     "Count": "training.counter.result",
     "Counter": "training.counter.counting",
+    "DetectionDataset": "training.learning.detection_dataset",
     "Measurements": "training.measuring.measurements",
     "Scene": "training.scene.scene",
+    "collate": "training.learning.detection_dataset",
     "count": "training.counter.counting",
     "fit": "training.fitting.methods",
     "load_scene": "training.scene.scene",

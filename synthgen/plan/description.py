@@ -37,6 +37,8 @@ class Kind:
     defocus: float = 0.0  # the softness that the most blurred variant gains
     halo: float = 0.0  # strength of a fringe outside the outline: light above 0, dark below
     twin: int = 0  # counts up along kinds that differ only by an inner part, so that each has a name of its own
+    feather: float = 0.0  # pixels of blur on its edge alone
+    lengths: tuple[float, ...] = ()  # of each variant over `scale`, for a category whose cut-outs keep their true sizes
 
     @property
     def stands(self) -> bool:
@@ -81,9 +83,11 @@ class SceneDescription:
     vignette: float
     uneven_light: float
     seed: int
+    ambient: float = 0.0  # how far objects take on the brightness and tint of the ground around them
+    cast: float = 0.0  # spread of the camera's white balance; that of its exposure is twice this
 
 
-_OPTIONAL = {"raised", "size_ratio", "fading", "defocus", "halo", "twin"}
+_OPTIONAL = {"raised", "size_ratio", "fading", "defocus", "halo", "twin", "feather", "lengths", "ambient", "cast"}
 
 
 def fingerprint(scenes: Iterable[SceneDescription]) -> str:

@@ -87,14 +87,20 @@ def sample_kind(rng: Rng, style: Style, sources: Sources, source: str | None = N
         fading=draws.amount(rng, look.fading),
         defocus=draws.uniform(rng, (0.1, 0.6)) if draws.chance(rng, look.defocus) else 0.0,
         halo=draws.uniform(rng, (-0.5, 1.0)) if draws.chance(rng, look.halo) else 0.0,
+        feather=draws.amount(rng, look.feather),
     )
     if source != "cutouts":
         return kind
-    cutouts = sources.draw_cutouts(rng, variants if rng.random() < objects.siblings else 1)
+    return with_cutouts(kind, sources.draw_cutouts(rng, variants if rng.random() < objects.siblings else 1), sources)
+
+
+def with_cutouts(kind: Kind, cutouts: tuple[int, ...], sources: Sources) -> Kind:
+    """`kind` with these cut-outs, of one category, as its variants."""
     record = sources.cutout(cutouts[0])
     longer = max(record.width, record.height)
     return replace(
         kind,
+        source="cutouts",
         shape=record.category,
         color=NEUTRAL,
         extent=(record.width / longer, record.height / longer),

@@ -8,6 +8,7 @@ import numpy as np
 from synthgen.common import draws
 from synthgen.common.draws import Rng
 from synthgen.plan import layouts
+from synthgen.plan.assortment import decoy, sample_assortment
 from synthgen.plan.description import Backdrop, Instances, Kind, SceneDescription
 from synthgen.plan.ground import FLOOR, PLACED
 from synthgen.plan.kinds import NEUTRAL, prop, sample_kinds, unlike
@@ -52,6 +53,8 @@ def plan(rng: Rng, style: Style, sources: Sources) -> SceneDescription:
         vignette=draws.uniform(rng, style.camera.vignette),
         uneven_light=draws.uniform(rng, style.camera.uneven_light),
         seed=draws.seed(rng),
+        ambient=draws.amount(rng, style.look.ambient),
+        cast=draws.amount(rng, style.camera.cast),
     )
 
 
@@ -85,7 +88,8 @@ class _Stage:
         corners = layouts.project(np.linalg.inv(self.homography), np.array([[0.0, 0.0], [1.0, 1.0]]))[0]
         (left, top), (_, bottom) = corners.tolist()
         self.view = Region(0.5, (top + bottom) / 2, 0.5 - left, (bottom - top) / 2)
-        self.kinds = sample_kinds(rng, style, sources)
+        true_sizes = any(style.objects.zoom) and sources.cutout_count
+        self.kinds = (sample_assortment if true_sizes else sample_kinds)(rng, style, sources)
         self.placed = np.zeros(0, PLACED)
 
     def populate(self) -> None:
@@ -101,9 +105,7 @@ class _Stage:
             for index, strip in enumerate(region.split(needs, along_x=rng.random() < 0.5)):
                 self._arrange([index], strip, int(counts[index]))
         for _ in range(draws.integer(rng, self.style.objects.distractors)):
-            self.kinds.append(replace(unlike(rng, self.style, self.sources, self.kinds), variants=1))
-            single = self._poses([len(self.kinds) - 1], 1, draws.uniform(rng, (0, 360)), spin=False)
-            self._settle(single, layouts.scattered(rng, "poisson", self.view, 0, 1), self.view, 0.9, "scatter")
+            self._add_single(replace(unlike(rng, self.style, self.sources, self.kinds), variants=1))
         for _ in range(draws.integer(rng, self.style.objects.clutter)):
             self._add_clutter()
         objects = self.placed[self.placed["layer"] != FLOOR]
@@ -111,6 +113,14 @@ class _Stage:
             rows["kind"] = len(self.kinds)
             self.kinds.append(kind)
             self.placed = np.concatenate([self.placed, rows])
+        if any(self.style.objects.decoys):
+            for _ in range(draws.integer(rng, self.style.objects.decoys)):
+                self._add_single(decoy(rng, self.style, self.sources))
+
+    def _add_single(self, kind: Kind) -> None:
+        self.kinds.append(kind)
+        single = self._poses([len(self.kinds) - 1], 1, draws.uniform(self.rng, (0, 360)), spin=False)
+        self._settle(single, layouts.scattered(self.rng, "poisson", self.view, 0, 1), self.view, 0.9, "scatter")
 
     def _confine(self) -> Region:
         rng = self.rng
@@ -225,9 +235,13 @@ class _Stage:
         order = order[(np.abs(center[order] - 0.5).max(1) < 0.5 + scale[order] / 2) | scenery[order]]
         kind = placed["kind"][order]
         variants = np.array([item.variants for item in self.kinds])[kind]
+        variant = (rng.random(len(kind)) * variants).astype(int)
+        for index, item in enumerate(self.kinds):
+            if item.lengths:
+                matrix[order[kind == index]] *= np.array(item.lengths)[variant[kind == index], None, None]
         return Instances(
             kind=kind,
-            variant=(rng.random(len(kind)) * variants).astype(int),
+            variant=variant,
             center=center[order],
             matrix=matrix[order],
             rotation=placed["angle"][order] % 360,

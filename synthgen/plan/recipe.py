@@ -84,6 +84,8 @@ class Objects(Section, frozen=True):
     minority: Share = 0.0
     distractors: tuple[_Few, _Few] = (0, 0)
     clutter: tuple[_Few, _Few] = (0, 0)
+    decoys: tuple[_Few, _Few] = (0, 0)
+    zoom: tuple[_Amount, _Amount] = (0.0, 0.0)
 
 
 class Layout(Section, frozen=True):
@@ -113,6 +115,8 @@ class Look(Section, frozen=True):
     fading: Fractions = (0.0, 0.0)
     defocus: Share = 0.0
     halo: Share = 0.0
+    ambient: Fractions = (0.0, 0.0)
+    feather: tuple[_Amount, _Amount] = (0.0, 0.0)
 
 
 class Scenery(Section, frozen=True):
@@ -143,6 +147,7 @@ class Camera(Section, frozen=True):
     vignette: Fractions = (0.0, 0.25)
     uneven_light: Fractions = (0.0, 0.08)
     perspective: Fractions = (0.0, 0.1)
+    cast: Fractions = (0.0, 0.0)
 
 
 class Style(Section, frozen=True):
@@ -179,6 +184,8 @@ class Recipe(Style, frozen=True):
         styles = [override(base, changes, f"styles.{name}") for name, changes in self.styles.items()] or [base]
         if not any(style.weight for style in styles):
             raise InputError("styles: at least one needs a weight above 0")
+        if any(0 == style.objects.zoom[0] < style.objects.zoom[1] for style in styles):
+            raise InputError("objects.zoom: must be 0, or a range above 0")
         return styles
 
 

@@ -17,6 +17,7 @@ from synthgen.render.sprites import Sprite, make_sprite
 from synthgen.sources.pools import BANK_CREDIT, PROCEDURAL_CREDIT, Credit, Sources
 
 _BLENDS = {"over": kernels.OVER, "glow": kernels.GLOW, "stain": kernels.STAIN}
+_BOUNCE = 0.3  # the share of an object's light that comes off the ground, and so has its colour
 _NO_CONTEST = np.zeros((1, 1), np.float32)
 
 
@@ -24,6 +25,8 @@ def render(scene: SceneDescription, size: int, sources: Sources, amodal_masks: b
     painter = _Painter(scene, size, sources)
     canvas = paint_background(scene.backdrop, size, scene.perspective, sources)
     labels = np.zeros((size, size), np.int32)
+    if scene.ambient:
+        painter.match_light(canvas)
     whole = painter.paint(canvas, labels)
     if scene.membrane:
         _draw_membranes(canvas, labels, scene)
@@ -81,6 +84,15 @@ class _Painter:
         fading = np.array([kind.fading / kind.variants for kind in scene.kinds])
         shade[:, 11] *= 1 - fading[instances.kind] * instances.variant
         return shade
+
+    def match_light(self, ground: np.ndarray) -> None:
+        """Objects grow brighter where the ground is, as in a patch of light, and take a little of its tint."""
+        side = 6  # so coarse that the ground's pattern averages out, and only its lighting is left
+        lit = np.log(cv2.resize(ground[::4, ::4], (side, side), interpolation=cv2.INTER_AREA) + np.float32(16))
+        brightness = lit.mean(2, keepdims=True)
+        gains = np.exp(self.scene.ambient * (brightness - brightness.mean() + _BOUNCE * (lit - brightness)))
+        columns, rows = (self.scene.instances.center * side).astype(int).clip(0, side - 1).T
+        self.shade[:, 0:6] *= np.tile(gains[rows, columns], 2)
 
     def paint(self, canvas: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Draw every instance, and return each one's full extent and area."""
@@ -153,7 +165,8 @@ def _origin(kind: Kind, variant: int, sources: Sources) -> tuple[str, Credit, An
     if kind.source == "cutouts":
         record = sources.cutout(kind.cutouts[variant])
         mean = _mean_color(sources.cutout_pixels(kind.cutouts[variant]))
-        return f"cutout-{sources.cutout(kind.cutouts[0]).name}", Credit(record.source, record.license), mean / 128
+        name = kind.shape if kind.lengths else sources.cutout(kind.cutouts[0]).name
+        return f"cutout-{name}", Credit(record.source, record.license), mean / 128
     red, green, blue = (round(value) for value in kind.color)
     name = f"{kind.shape}-{red:02x}{green:02x}{blue:02x}-{kind.scale:.3f}"
     if kind.twin:

@@ -30,7 +30,7 @@ def make_sprite(kind: Kind, variant: int, image_size: float, sources: Sources) -
         length = min(length, _LARGEST_PROP / min(kind.extent) ** 0.5)
     softness = kind.softness + kind.defocus * (variant / kind.variants) ** 2
     halo_width = 0.06 * length * min(kind.extent) + 0.5 if kind.halo else 0.0
-    margin = 2 + round(softness * length * 0.4 + 3 * halo_width)
+    margin = 2 + round(softness * length * 0.4 + 3 * halo_width + 2 * kind.feather)
     if kind.source == "cutouts":
         pixels = _photographed(sources.cutout_pixels(kind.cutouts[variant]), length, margin)
     else:
@@ -38,6 +38,8 @@ def make_sprite(kind: Kind, variant: int, image_size: float, sources: Sources) -
     alpha = np.ascontiguousarray(pixels[..., 4])
     if softness:
         pixels[..., 4] = cv2.GaussianBlur(alpha, (0, 0), softness * length * min(kind.extent) * 0.16)
+    if kind.feather:
+        pixels[..., 4] = cv2.GaussianBlur(pixels[..., 4], (0, 0), kind.feather)
     if kind.halo:
         _add_halo(pixels, kind.halo, halo_width)
     spread = length * (0.07 * min(kind.extent) ** 0.5 if kind.stands else 0.012)

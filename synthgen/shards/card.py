@@ -167,6 +167,7 @@ def _sources(split: Split) -> str:
         source.name
         if source.kind == "built-in"
         else f"the {source.kind} folder {_text(source.name)} ({source.cutouts:,} cut-outs, {source.photos:,} photos)"
+        + (f", whose {_text(', '.join(source.shared))} all splits share" if source.shared else "")
         for source in split.sources
     )
 

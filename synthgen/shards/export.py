@@ -101,7 +101,7 @@ def export_dataset(
         if form != "coco" and len(parts) == 1:
             parts = _hold_out(folder, *parts.values())
             held_out = len(parts["val"].indices)
-        names = sorted({name for split in manifest.splits.values() for name in split.tally.shapes})
+        names = manifest.shapes
         writer = _Writer(output, names, min_visibility, min_size, progress)
         for name, part in parts.items():
             dataset = Dataset(folder, part.split)

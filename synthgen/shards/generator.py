@@ -58,6 +58,26 @@ class Generator:
             built_in.append("built-in object bank")
         return [*self.sources.summaries, *(Summary("built-in", name, "") for name in built_in)]
 
+    @property
+    def shapes(self) -> list[str]:
+        """Each `shape` that its samples can have, in any split."""
+        names: set[str] = set()
+        for objects in (style.objects for style in self._styles.values()):
+            used = {source for source, weight in objects.sources.items() if weight}
+            has_cutouts = "cutouts" in used and self.sources.cutout_count
+            if self.sources.cutout_count and any(objects.zoom):
+                has_cutouts = True
+                used = used if any(objects.distractors) else set()
+            if has_cutouts:
+                names.update(record.category for record in self.sources.all_cutouts())
+            if "shapes" in used:
+                names.update(name for name, weight in objects.shapes.items() if weight)
+            # The bank also stands in when cut-outs run out, which takes a second kind or a distractor.
+            may_run_out = not has_cutouts or objects.kinds[1] > 1 or any(objects.distractors)
+            if "bank" in used or ("cutouts" in used and may_run_out):
+                names.update(name for name, weight in objects.silhouettes.items() if weight)
+        return sorted(names)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (msgspec.json.encode(self.recipe), self.split, self.seed, self.folders, self.sources.digests)
 
@@ -75,7 +95,7 @@ class Generator:
                 yield render(scene, self.recipe.size, self.sources, self.recipe.amodal_masks)
 
 
-@lru_cache(2)
+@lru_cache(3)
 def _rebuild(recipe: bytes, split: str, seed: int, folders: Folders, digests: tuple[str, ...]) -> Generator:
     """A worker gets the generator with every job, and keeps its warm caches from one to the next."""
     settings = msgspec.json.decode(recipe, type=Recipe)

@@ -99,6 +99,11 @@ class Manifest(msgspec.Struct, kw_only=True):
     recipe: Recipe
     splits: dict[str, Split] = {}
 
+    @property
+    def shapes(self) -> list[str]:
+        """The names of its classes: each `shape` that occurs in any split."""
+        return sorted({name for split in self.splits.values() for name in split.tally.shapes})
+
     def save(self, folder: Path) -> None:
         for split in self.splits.values():
             split.shards.sort(key=lambda shard: shard.first)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import cv2
 import msgspec
 import numpy as np
 from pycocotools import mask as coco_mask
@@ -15,6 +16,7 @@ from synthgen.common import coco
 from synthgen.common.errors import InputError, Keyword
 from synthgen.common.files import atomic, cache_folder, sha256
 from synthgen.common.reading import image_files, read_pixels, unread_picture_files
+from synthgen.sources import cut_folder
 from synthgen.sources.own_pictures import without_results
 from synthgen.sources.settings import Cutouts
 
@@ -36,8 +38,13 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     category: str = ""
     width: float = 0  # of a cut-out's box, in pixels
     height: float = 0
-    rle: str = ""  # of a COCO segment, in an image of `frame` (height, width)
-    frame: tuple[int, int] = (0, 0)
+    rle: str = ""  # of a COCO segment
+    frame: tuple[int, int] = (0, 0)  # height and width of the photo that it comes from, where that is known
+
+    @property
+    def is_turned(self) -> bool:
+        """A cut folder's objects lie at any angle. They are turned upright, so that their box gives their true size."""
+        return bool(self.category and any(self.frame) and not self.rle)
 
 
 class Summary(msgspec.Struct):
@@ -50,11 +57,13 @@ class Summary(msgspec.Struct):
     photos: int = 0
     licenses: dict[str, int] = {}
     skipped: dict[str, int] = {}
+    shared: list[str] = []  # kinds with too few cut-outs to divide, which all splits show
 
 
 class _Header(msgspec.Struct):
     summary: Summary
     images: int  # that splits can share out
+    is_cut: bool = False
 
 
 _ROW = np.dtype([("start", "<i8"), ("stop", "<i8"), ("image_rank", "<i8"), ("category", "<i8")])
@@ -74,7 +83,7 @@ class Catalog:
         table, header = np.frombuffer(self._bytes[-16:], "<i8").tolist()
         self.rows = np.frombuffer(self._bytes, _ROW, (header - table) // _ROW.itemsize, table)
         parsed = msgspec.json.decode(self._bytes[header:-16], type=_Header)
-        self.summary, self.images = parsed.summary, parsed.images
+        self.summary, self.images, self.is_cut = parsed.summary, parsed.images, parsed.is_cut
 
     def __getitem__(self, index: int) -> Record:
         row = self.rows[index]
@@ -84,10 +93,16 @@ class Catalog:
 def open_catalog(role: str, root: Path, settings: Cutouts) -> Catalog:
     """The catalog of a "coco", "objects" or "backgrounds" folder, from the cache if the folder has not changed."""
     scan = _Scan(settings)
+    index = cut_folder.read_index(root) if role == "objects" and cut_folder.is_cut_folder(root) else None
     if role == "coco":
         files = coco.annotation_files(root)
         watched = files + [folder for file in files for folder in coco.image_folders(file)]
         records = scan.segments(root, files)
+    elif index:
+        folders = [root / name for name in (cut_folder.OBJECTS, cut_folder.BACKGROUNDS) if (root / name).is_dir()]
+        files = [path for folder in folders for path in image_files(folder)]
+        watched = [root / cut_folder.INDEX, *files]
+        records = scan.cut_pictures(root, files, index)
     else:
         is_fit = role == "objects" and (root / "scene.json").exists()
         folder = root / "objects" if is_fit else root
@@ -99,7 +114,7 @@ def open_catalog(role: str, root: Path, settings: Cutouts) -> Catalog:
     key = hashlib.sha256(repr((_VERSION, role, str(root.resolve()), stamps, settings)).encode()).hexdigest()
     path = cache_folder("catalogs") / key[:32]
     if not path.exists():
-        _write(path, role, root, records, scan.skipped)
+        _write(path, role, root, records, scan.skipped, index)
     return Catalog(path)
 
 
@@ -118,13 +133,21 @@ class _Scan:
             record = Record(str(path.resolve()), f"{name}-{sha256(path)[:8]}", name, _USER_LICENSE)
             pixels = read_pixels(path)
             if are_objects:
-                if pixels.shape[2] < 4:
-                    raise InputError(f"{path}: has no transparency; ", Keyword("objects"), " takes RGBA cut-outs")
-                rows, columns = np.nonzero(pixels[..., 3] >= 128)
-                if not len(rows):
-                    raise InputError(f"{path}: is transparent everywhere")
                 record.category = path.stem if path.parent == root else path.parent.name
-                record.width, record.height = int(np.ptp(columns)) + 1, int(np.ptp(rows)) + 1
+                _, _, record.width, record.height = cv2.boundingRect(_solid(path, pixels))
+            yield record
+
+    def cut_pictures(self, root: Path, files: list[Path], index: cut_folder.CutIndex) -> Iterator[Record]:
+        """Files decide, not the index: users delete cut-outs, move them to another kind, and add their own."""
+        sizes = sorted((photo.height, photo.width) for photo in index.photos) or [(1, 1)]
+        for path in files:
+            name = path.relative_to(root).as_posix()
+            record = Record(str(path.resolve()), f"{name}-{sha256(path)[:8]}", name, _USER_LICENSE)
+            if name.startswith(f"{cut_folder.OBJECTS}/"):
+                _, kind, *rest = name.split("/")
+                record.category, record.frame = kind if rest else path.stem, sizes[len(sizes) // 2]
+                _, sides, _ = cv2.minAreaRect(cv2.findNonZero(_solid(path, read_pixels(path))))
+                record.width, record.height = sorted(round(side) + 1 for side in sides)
             yield record
 
     def segments(self, root: Path, files: list[Path]) -> Iterator[Record]:
@@ -192,12 +215,29 @@ class _Scan:
         return Record(photo.path, "", photo.source, photo.license, "", width, height, counts, frame)
 
 
+def _solid(path: Path, pixels: np.ndarray) -> np.ndarray:
+    """(H, W) uint8, 1 where a cut-out is at least half opaque."""
+    if pixels.shape[2] < 4:
+        raise InputError(f"{path}: has no transparency; ", Keyword("objects"), " takes RGBA cut-outs")
+    solid = pixels[..., 3] >= 128
+    if not solid.any():
+        raise InputError(f"{path}: is transparent everywhere")
+    return solid.view(np.uint8)
+
+
 def _some(names: list[str]) -> str:
     return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
-def _write(path: Path, role: str, root: Path, records: Iterable[Record], skipped: Counter[str]) -> None:
-    """`skipped` fills as `records` are read."""
+def _write(
+    path: Path,
+    role: str,
+    root: Path,
+    records: Iterable[Record],
+    skipped: Counter[str],
+    index: cut_folder.CutIndex | None,
+) -> None:
+    """`skipped` fills as `records` are read. `index` is that of a cut folder."""
     digest = hashlib.sha256()
     licenses: Counter[str] = Counter()  # of images
     images: dict[str, int] = {}
@@ -224,8 +264,12 @@ def _write(path: Path, role: str, root: Path, records: Iterable[Record], skipped
         ranks = np.argsort(np.lexsort((hashes, ~has_cutouts)))
         table["image_rank"] = ranks[table["image_rank"]]
         summary = Summary(role, root.resolve().name, digest.hexdigest(), cutouts, photos, licenses, skipped)
+        if index:
+            table["image_rank"] = cut_folder.divide(table["category"].tolist(), index.photos_of(images))
+            shared = table["category"][is_cutout & (table["image_rank"] == cut_folder.SHARED)]
+            summary.shared = [name for name, number in categories.items() if number in shared]
         table_start = file.tell()
         file.write(table.tobytes())
         header_start = file.tell()
-        file.write(msgspec.json.encode(_Header(summary, int(has_cutouts.sum()) or len(images))))
+        file.write(msgspec.json.encode(_Header(summary, int(has_cutouts.sum()) or len(images), bool(index))))
         file.write(np.array([table_start, header_start], "<i8").tobytes())

@@ -24,12 +24,30 @@ def load_cutout(record: Record, longest: int) -> np.ndarray:
         doubt = 2 if min(width, height) > 40 else 1
     else:
         rgba = read_pixels(Path(record.path))
+        if record.is_turned:
+            rgba = _upright(rgba, longest)
         x, y, width, height = cv2.boundingRect((rgba[..., 3] >= 128).view(np.uint8))
         rgba, doubt = rgba[y : y + height, x : x + width], 0
     alpha = np.ascontiguousarray(rgba[..., 3])
     clean = _spread_inner_colors(rgba, doubt)
     clean[..., 3] = cv2.GaussianBlur(alpha, (3, 3), 0.7, borderType=cv2.BORDER_CONSTANT) if record.rle else alpha
     return shrink_to(clean, longest)
+
+
+def _upright(rgba: np.ndarray, longest: int) -> np.ndarray:
+    """Turned so that its long side is vertical."""
+    x, y, width, height = cv2.boundingRect(rgba[..., 3])
+    rgba = rgba[y : y + height, x : x + width]
+    # Resampling mixes in the colours under the transparent part, so those must be the object's own.
+    rgba = shrink_to(np.dstack([_spread_inner_colors(rgba, 0)[..., :3], rgba[..., 3]]), 2 * longest)
+    center, (width, height), degrees = cv2.minAreaRect(cv2.findNonZero(rgba[..., 3] // 128))
+    if width > height:
+        width, height, degrees = height, width, degrees + 90
+    size = np.array([round(width) + 4, round(height) + 4])
+    turn = cv2.getRotationMatrix2D(center, degrees, 1)
+    turn[:, 2] += (size - 1) / 2 - center
+    colors = cv2.warpAffine(rgba[..., :3], turn, size.tolist(), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    return np.dstack([colors, cv2.warpAffine(rgba[..., 3], turn, size.tolist(), flags=cv2.INTER_CUBIC)])
 
 
 def _spread_inner_colors(rgba: np.ndarray, doubt: int) -> np.ndarray:

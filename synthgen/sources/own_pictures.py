@@ -19,17 +19,18 @@ _RESULTS: list[tuple[str | None, str]] = [
     ("scene.json", r"(photo|photo\.mask|reconstruction|decomposition)\.png"),
     ("scene.json", r"(prototypes|pictures)/\d+(-strip|-sharp)?\.png"),
     ("metrics.json", rf"([^/]+/)?(.+{_PICTURE}|{_SAMPLE})\.(jpg|prototype\.png)"),
+    ("cut.json", r"sheet(-\d+)?\.png"),
     ("data.yaml", rf"images/\w+/{_SAMPLE}\.(jpg|png)"),
     ("annotations", rf"\w+/{_SAMPLE}\.(jpg|png)"),
     (None, rf".+{_PICTURE}\.(overlay\.jpg|mask\.png|labels\.tif)"),
 ]
-_FIT_CUTOUTS = ("scene.json", r"objects/[^/]+/\d+\.png")
+_CUTOUTS = [("scene.json", r"objects/[^/]+/\d+\.png"), ("cut.json", r"objects/[^/]+/[^/]+\.png")]
 _DEEPEST = 3  # folders above a picture at which its result folder may begin
 
 
 def without_results(files: list[Path], keep_cutouts: bool) -> list[Path]:
-    """`files` less the results of this program. A fit's `objects/` are made for use as cut-outs, and may be kept."""
-    results = _RESULTS if keep_cutouts else [*_RESULTS, _FIT_CUTOUTS]
+    """`files` less the results of this program. Those in `objects/` are made for use as cut-outs, and may be kept."""
+    results = _RESULTS if keep_cutouts else [*_RESULTS, *_CUTOUTS]
     exists = cache(Path.exists)
     return [path for path in files if not _is_result(path.absolute(), results, exists)]
 

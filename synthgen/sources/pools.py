@@ -2,8 +2,9 @@
 
 import importlib.util
 import zlib
+from collections import defaultdict
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from synthgen.common import draws
 from synthgen.common.drawing import shrink_to
 from synthgen.common.errors import InputError, Keyword
 from synthgen.common.reading import read_rgb
+from synthgen.sources import cut_folder
 from synthgen.sources.catalog import Catalog, Record, Summary, is_open, open_catalog
 from synthgen.sources.cutouts import load_cutout
 from synthgen.sources.settings import Cutouts
@@ -36,6 +38,7 @@ _CACHE_PIXELS = 24_000_000  # decoded and kept by each worker; more saves decodi
 _ROUND = 20
 _TURNS = {"train": [*range(7), *range(9, 16)], "val": [7, 16], "validation": [7, 16], "test": [8, 17]}
 _FEWEST_TO_SPLIT = 10
+_LEAST_USUAL_SCALE, _LARGEST_SCALE = 0.08, 0.45  # of objects at their true sizes, over the sample's side
 
 
 @dataclass(frozen=True)
@@ -87,18 +90,20 @@ class Sources:
         cutouts, photos = [], []
         for catalog in catalogs:
             role = catalog.summary.kind
-            turns = _turns(split, catalog.images, settings.holdout)
-            mine = np.isin(catalog.rows["image_rank"] % _ROUND, turns)
+            turns, ranks = _turns(split, catalog.images, settings.holdout), catalog.rows["image_rank"]
+            if catalog.is_cut and settings.holdout:
+                turns = _TURNS.get(split, _TURNS["test"])
+            mine = np.isin(ranks % _ROUND, turns) | (ranks == cut_folder.SHARED)
             is_cutout = catalog.rows["category"] >= 0
             if role != "backgrounds":
                 self.turns[catalog.summary.digest] = turns
                 cutouts.append((catalog, np.flatnonzero(mine & is_cutout)))
-            if role == ("backgrounds" if folders.backgrounds else "coco"):
+            if role == "backgrounds" or not folders.backgrounds:
                 photos.append((catalog, np.flatnonzero(mine & ~is_cutout)))
         self._cutouts, self._photos = _Pool(cutouts), _Pool(photos)
         self.cutout_count, self.photo_count = len(self._cutouts), len(self._photos) or len(_BUNDLED)
         # Users' photos are shown in their true colours. Data sets are taken as stored, as all their loaders do.
-        self._has_own_photos = bool(folders.backgrounds and len(self._photos))
+        self._has_own_photos = bool((folders.backgrounds or not folders.coco) and len(self._photos))
         # Surfaces are not credited object by object, so they come only from photos that anyone may reuse.
         first_photos = range(min(len(self._photos), 4 * _SWATCHES))
         reusable = [self._photos[index].path for index in first_photos if is_open(self._photos[index].license)]
@@ -108,6 +113,30 @@ class Sources:
         self.cutout_pixels = lru_cache(2 * _CACHE_PIXELS // self._longest_cutout**2)(self._load_cutout)
         self._small = lru_cache(512)(partial(_load_photo, longest=_SMALL_SIDE))
         self._large = lru_cache(max(_CACHE_PIXELS // (2 * size) ** 2, 1))(partial(_load_photo, longest=2 * size))
+
+    def all_cutouts(self) -> list[Record]:
+        """Those of every split."""
+        catalogs = [catalog for catalog, _ in self._cutouts.shares]
+        return [catalog[row] for catalog in catalogs for row in np.flatnonzero(catalog.rows["category"] >= 0).tolist()]
+
+    @cached_property
+    def categories(self) -> list[list[int]]:
+        """The cut-outs of each category. Categories of one name in several folders are one."""
+        members = defaultdict(list)
+        for index in range(self.cutout_count):
+            members[self._cutouts[index].category].append(index)
+        return list(members.values())
+
+    @cached_property
+    def field_of_view(self) -> float:
+        """The length, in the cut-outs' own pixels, that a sample's side stands for. It is the same for all splits.
+
+        That is the longer side of their photos, unless objects would then be too small to see or too large to mix.
+        """
+        records = self.all_cutouts()
+        lengths = [max(record.width, record.height) for record in records]
+        photo = max(max(record.frame) for record in records)
+        return float(max(min(photo, np.median(lengths) / _LEAST_USUAL_SCALE), max(lengths) / _LARGEST_SCALE))
 
     def draw_cutouts(self, rng: draws.Rng, count: int) -> tuple[int, ...]:
         """A random cut-out, then up to `count - 1` others of its category."""

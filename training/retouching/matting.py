@@ -33,7 +33,7 @@ def lift(photo: np.ndarray, labels: np.ndarray, label: int, box: Window, exact: 
     edge = _EDGE if exact else _EDGE * max(1, 1 / zoom)
 
     near = Window.around(mask).grown(math.ceil(2 * edge) + 2) & Window.of(mask)
-    colors, alpha = _unmix(pixels[near.slices].astype(np.float32), mask[near.slices], others[near.slices], edge)
+    colors, alpha = unmix(pixels[near.slices].astype(np.float32), mask[near.slices], others[near.slices], edge)
     return Sprite(near.shifted(window.left, window.top), colors, alpha)
 
 
@@ -52,7 +52,7 @@ def _snapped(pixels: np.ndarray, mask: np.ndarray, others: np.ndarray, zoom: flo
     return snapped if snapped.any() else mask
 
 
-def _unmix(pixels: np.ndarray, mask: np.ndarray, others: np.ndarray, edge: float) -> tuple[np.ndarray, np.ndarray]:
+def unmix(pixels: np.ndarray, mask: np.ndarray, others: np.ndarray, edge: float) -> tuple[np.ndarray, np.ndarray]:
     """Colours and opacity, such that near the outline each pixel is a mix of the object and what lies beside it."""
     depth = np.where(mask, distance_to(~mask) - 0.5, 0.5 - distance_to(mask)).clip(-1e4, 1e4)
     inner, outer = depth > min(edge, 0.5 * depth.max()), depth < -edge
