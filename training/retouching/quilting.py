@@ -6,6 +6,7 @@ strength, both of which are lost by methods that average small patches.
 """
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -21,6 +22,7 @@ _SEARCH = 8  # blocks: how far away a source may be. Farther finds a better matc
 _LEAST_SEARCH = 64  # pixels
 _COARSE_BLOCK = 12  # pixels; the search runs at the resolution where a block is about this large
 _FINALISTS = 3  # places that are then compared at full resolution
+_PROBE = 80  # pixels: the side of the part that is compared there
 _FINE = 3  # the weight of that comparison beside the coarse one; more keeps a weave's phase, less the larger pattern
 _BROAD = 0.5  # of a block's side: what varies more slowly is tone, and not pattern
 _TONE = 0.3  # the weight of a difference in broad tone, which pasting mostly removes, beside that of the pattern
@@ -28,6 +30,7 @@ _GRAIN = 6.0  # of a difference in the amount of fine detail; without it, smooth
 _GUESS = 0.05  # of a pixel that is not filled yet, compared with a smooth guess; it keeps stains from being copied
 _TAKEN = 3e4  # squared levels that a source pays for being wholly off the free ground
 _SEAM = 1 / 16  # of a block's side: finer differences along its edge are not bent away, or they would smear
+_MOST_THREADS = 4  # each holds a few copies of its hole's surroundings
 _FEATHER = 0.12  # of a block's side: the width over which it fades into the blocks before it
 
 
@@ -36,22 +39,27 @@ def continue_ground(image: np.ndarray, hole: np.ndarray, occupied: np.ndarray) -
 
     Pixels that are `occupied` are not ground: they are neither copied nor matched, and stay as they are.
     """
-    result = image.copy()
+    result, free = image.copy(), ~(hole | occupied)
     count, parts, boxes, _ = cv2.connectedComponentsWithStats(hole.view(np.uint8))
-    for part in range(1, count):
+
+    def fill(part: int) -> None:
         left, top, width, height = boxes[part, :4].tolist()
         box = Window(left, top, left + width, top + height)
         radius = float(distance_to(box.grown(1).cut(parts) != part).max())
         block = max(round(_BLOCK * radius), _SMALLEST_BLOCK)
-        area = (box.grown(max(_SEARCH * block, _LEAST_SEARCH)) & Window.of(image)).slices
-        own = parts[area] == part
-        free = ~(hole[area] | occupied[area])
+        area = box.grown(max(_SEARCH * block, _LEAST_SEARCH)) & Window.of(image)
+        own = parts[area.slices] == part
         # Blocks must fit into the gaps that there are to copy from.
-        widest_gap = float(distance_to(~free[::2, ::2]).max()) * 4
-        quilt = _Quilt(
-            image[area], own, free, round(np.clip(_GAP * widest_gap, max(block / 3, _SMALLEST_BLOCK), block))
-        )
-        result[area][own] = quilt.filled()[own]
+        stride = math.ceil(block / _COARSE_BLOCK)
+        widest_gap = 2 * stride * float(distance_to(~free[area.slices][::stride, ::stride]).max())
+        block = round(np.clip(_GAP * widest_gap, max(block / 3, _SMALLEST_BLOCK), block))
+        filled = _Quilt(image[area.slices], own, free[area.slices], block).filled()
+        inner = box.within(area)
+        result[box.slices][own[inner]] = filled[inner][own[inner]]
+
+    # Each hole reads only the picture as it was, and OpenCV releases the GIL.
+    with ThreadPoolExecutor(min(cv2.getNumThreads(), _MOST_THREADS)) as pool:
+        list(pool.map(fill, range(1, count)))
     return result
 
 
@@ -139,7 +147,7 @@ class _Quilt:
         penalty = _TAKEN * _correlate(taken, needed / needed.sum())
         cost += penalty
 
-        finalists = []
+        finalists, probe = [], self._probe(patch)
         for _ in range(_FINALISTS if self.step > 1 else 1):
             row, column = (int(index) for index in np.unravel_index(cost.argmin(), cost.shape))
             coarse_cost = float(cost[row, column])
@@ -147,29 +155,36 @@ class _Quilt:
                 break
             cost[max(row - 2, 0) : row + 3, max(column - 2, 0) : column + 3] = np.inf
             dx, dy = search.left + column - cells.left, search.top + row - cells.top
-            fine_cost, source = self._adjusted(patch.shifted(dx * self.step, dy * self.step), patch)
+            fine_cost, source = self._adjusted(patch.shifted(dx * self.step, dy * self.step), patch, probe)
             finalists.append((coarse_cost + fine_cost, source))
         return min(finalists)[1]
 
-    def _adjusted(self, source: Window, patch: Window) -> tuple[float, Window]:
+    def _probe(self, patch: Window) -> Window:
+        """The part of a patch in which fine detail is compared: where most of it is known."""
+        height, width = (min(side, _PROBE) for side in patch.shape)
+        lefts = np.linspace(patch.left, patch.right - width, 3).astype(int).tolist()
+        tops = np.linspace(patch.top, patch.bottom - height, 3).astype(int).tolist()
+        probes = [Window(left, top, left + width, top + height) for left in lefts for top in tops]
+        return max(probes, key=lambda probe: np.count_nonzero(self.known[probe.slices]))
+
+    def _adjusted(self, source: Window, patch: Window, probe: Window) -> tuple[float, Window]:
         """The place near `source` whose fine detail matches best, and its mean squared difference."""
         source = source.shifted(min(self.whole.right - source.right, 0), min(self.whole.bottom - source.bottom, 0))
-        weight = self.known[patch.slices].astype(np.float32)
+        weight = self.known[probe.slices].astype(np.float32)
         if self.step == 1 or not weight.any():
             return 0.0, source
         near = source.grown(2 * self.step) & self.whole
+        probed = Window(*np.add(near, np.subtract(probe, patch)).tolist())  # where the probe lies, over all of `near`
         weight /= weight.sum()
         offered, wanted = (
             cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
-            for pixels in (self.source[near.slices], self.pixels[patch.slices])
+            for pixels in (self.source[probed.slices], self.pixels[probe.slices])
         )
         offered -= offered.mean()
         wanted -= (wanted * weight).sum()
         # The variance of the difference, less the patch's own.
-        cost = (
-            _correlate(offered**2, weight) - _correlate(offered, weight) ** 2 - 2 * _correlate(offered, wanted * weight)
-        )
-        least, _, (column, row), _ = cv2.minMaxLoc(cost)
+        variance = _correlate(offered**2, weight) - _correlate(offered, weight) ** 2
+        least, _, (column, row), _ = cv2.minMaxLoc(variance - 2 * _correlate(offered, wanted * weight))
         return _FINE * least, source.shifted(near.left + column - source.left, near.top + row - source.top)
 
     def _paste(self, source: Window, patch: Window, fade: np.ndarray) -> None:
@@ -177,13 +192,23 @@ class _Quilt:
         known = self.known[patch.slices]
         both = known & self.free[source.slices]
         if both.any():
-            new += blurred(extend(old - new, both), max(self.block * _SEAM, 0.7))
+            new += self._seam(old - new, both)
         else:
             new += (old - new).mean((0, 1))
         share = np.where(known, fade, 1)[..., None]
         written = fade > 0
         self.pixels[patch.slices][written] = as_bytes(old + share * (new - old))[written]
         known |= written
+
+    def _seam(self, difference: np.ndarray, where: np.ndarray) -> np.ndarray:
+        """The broad part of a difference, carried on from `where` it is known over the whole patch."""
+        sigma = max(self.block * _SEAM, 0.7)
+        shrink = max(sigma / 1.5, 1)  # a broad thing needs few pixels
+        small = math.ceil(where.shape[1] / shrink), math.ceil(where.shape[0] / shrink)
+        share = cv2.resize(where.astype(np.float32), small, interpolation=cv2.INTER_AREA)
+        total = cv2.resize(difference * where[..., None], small, interpolation=cv2.INTER_AREA)
+        carried = extend(total / np.maximum(share, 1e-6)[..., None], share > 0.5 * share.max())
+        return cv2.resize(blurred(carried, sigma / shrink), where.shape[::-1])
 
 
 def _correlate(picture: np.ndarray, template: np.ndarray) -> np.ndarray:
