@@ -29,10 +29,10 @@ _MOST_SEEDS = 24  # objects that are tried as the first template: a more typical
 
 _OUTLINE_SIDE, _OUTLINE_ZOOM = 40, 1.3  # the kind's outline is sought in patches of this side, this much wider
 _OUTLINE_SHARE = 0.25  # of the objects that must cover a place for it to lie in the outline
-_MARGIN = 1.12  # frame over outline: room for the outline to grow, against the prototype's resolution
+_MARGIN = 1.2  # frame over outline: room for the outline to grow, against the prototype's resolution
 
 _ELEMENTS_PER_KNOT = 2  # fewer would let knots copy single objects
-_MOST_KNOTS = 32  # more variety against time
+_MOST_KNOTS = 48  # more variety against time
 _OUTLINE_WEIGHT = 0.15  # of an object's outline beside its colours, in choosing those that share a knot
 _MOST_ORDERED = 400  # objects; beyond that, the best order of a tree's leaves takes seconds to find
 

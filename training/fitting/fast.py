@@ -26,9 +26,9 @@ _OBJECT_PIXELS = 70_000  # of all objects together: the budget that picks a size
 _MOST_PIXELS = 3_000_000  # of the whole picture, which bounds memory
 _TEXELS = 1.25  # across a prototype, for each pixel across an object; more would be noise that no pixel checks
 _FEWEST_TEXELS = 20
-_STEPS = 30, 25, 90
+_STEPS = 30, 25, 130
 
-_MASK_WEIGHT = 0.003  # of the counter's masks beside the colours; more keeps their errors, less lets elements wander
+_MASK_WEIGHT = 0.0015  # of the counter's masks beside the colours; more keeps their errors, less lets elements wander
 _MOST_WARP = 0.35  # in one descent; more mends a worse first frame, and lets elements stretch over their neighbours
 
 _SURE_SCORE = 0.5  # a detection with a higher one is kept whatever it gains

@@ -9,10 +9,10 @@ from synthgen.common.compiling import kernel
 
 _STRAIN = 5e-4  # against stretching an element; turning it is free
 _MIXING = 1e-3  # against making one colour channel from another
-_GRAIN = 0.002  # against noise in a prototype's colours
-_RAGGED = 0.005  # against a jagged outline
-_HAZE = 0.006  # against half-transparent areas
-_DRIFT = 0.004  # against change from knot to knot
+_GRAIN = 0.0005  # against noise in a prototype's colours
+_RAGGED = 0.002  # against a jagged outline
+_HAZE = 0.002  # against half-transparent areas
+_DRIFT = 0.001  # against change from knot to knot
 _COLOR_DRIFT = 0.05  # of a colour channel's drift beside the outline's: objects differ more in colour than in shape
 _CORE = 0.3  # of a prototype's greatest opacity; what is more opaque lies within its outline
 _GROWTH = 0.12  # of a prototype's side: room to regain tips that masks cut off, against taking in shadows
