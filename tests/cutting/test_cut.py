@@ -7,7 +7,8 @@ from files import put, visible
 from PIL import Image
 
 from synthgen import Generator
-from training.cutting import folder, sheet
+from training.cutting import finding, folder, sheet
+from training.cutting.wholes import whole_objects
 
 HEIGHT, WIDTH = 480, 640
 
@@ -90,6 +91,16 @@ def test_photos_that_give_nothing_are_named_and_the_rest_go_on(result):
         "bolt/b.jpg",
         "washer/a.jpg",
     ]
+
+
+def test_a_patch_of_table_beside_an_object_is_no_object(monkeypatch):
+    def with_a_patch(view, masks):
+        patch = np.zeros_like(masks[0])
+        patch[4:24, 50:70] = True
+        return [*whole_objects(view, masks), patch]
+
+    monkeypatch.setattr(finding, "whole_objects", with_a_patch)
+    assert len(finding.find_objects(on_a_table([(TRUTH["washer/a"], STEEL)])[0])) == 1
 
 
 def test_doubtful_cut_outs_come_first_on_the_sheet():

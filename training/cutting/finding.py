@@ -15,6 +15,7 @@ _SALIENT, _CLEAR = 0.5, 0.6  # saliency that marks a patch as an object's, and t
 _LEAST_POINTS, _MOST_POINTS = 6, 96  # tried on one salient region
 _MOST_BOXES, _ROUNDS = 4, 3  # likewise
 _SURER_THAN_A_SHADOW = 0.93  # the quality that a dark, plain part needs; less lets in shadows, more loses black parts
+SURE = 0.85  # quality; a lower bar doubts fewer good outlines, and fewer bad ones
 _LEAST_EDGE = 1.6  # along an outline, over the ground's own; less keeps faint objects, and patches of bare ground
 _CLOSE_ENOUGH = 0.5  # an object that spans this share of a view needs no closer one, which costs as much as the first
 _LIKE_GROUND = 12  # levels within which a colour is the ground's, lit or shaded
@@ -38,10 +39,18 @@ def find_objects(photo: np.ndarray) -> list[Found]:
     for box, region in _regions(salient, *photo.shape[:2]):
         view = View(photo, box)
         patch = GRID * max(photo.shape[:2]) / max(salient.shape) / view.side
-        for mask in whole_objects(view, _candidates(view, view.sample(region) > 0.5, view.sample(salient), patch)):
+        cells = view.sample(region) > 0.5
+        for mask in whole_objects(view, _candidates(view, cells, view.sample(salient), patch)):
             if not any(box_iou(view.box_of(mask), other.box) > 0.7 for other in found):
-                found.append(_seen_closely(view, mask))
+                closely = _seen_closely(view, mask)
+                if closely.quality > SURE or not _is_bare_ground(view, mask, cells):
+                    found.append(closely)
     return found
+
+
+def _is_bare_ground(view: View, mask: np.ndarray, region: np.ndarray) -> bool:
+    """Saliency spreads past an object, and the segmenter sometimes outlines a patch of table or of shadow there."""
+    return bool(view.distance_from(~region)[mask].mean() < _LIKE_GROUND / 3)
 
 
 def _regions(salient: np.ndarray, height: int, width: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -28,12 +28,11 @@ from synthgen.sources.cut_folder import (
     read_index,
 )
 from training.cutting import sheet
-from training.cutting.finding import Found, find_objects
+from training.cutting.finding import SURE, Found, find_objects
 from training.cutting.pixels import emptied, lift
 from training.networks.segmenter import load_segmenter
 
 SHEET = "sheet.png"
-_SURE = 0.85  # expected IoU; a lower bar sends fewer good cut-outs to the top of the sheet, and misses more bad ones
 _ODD_SIZE = 1.8  # times the usual area of its kind, or that much less
 _SPECK = 0.15  # of the area of a photo's largest object. A photo shows one kind, so anything smaller is not of it
 
@@ -142,7 +141,7 @@ class _Cutter:
                 file = f"{OBJECTS}/{_unused(name, self._taken) if cutouts else name}.png"
                 self.folder.stage_all({file: encode_picture(pieces[index].rgba, ".png")})
                 self._areas[file], self._thumbnails[file] = areas[index], sheet.thumbnail(pieces[index].rgba)
-                doubt = "its outline is unsure" if found[index].quality < _SURE else ""
+                doubt = "its outline is unsure" if found[index].quality < SURE else ""
                 cutouts.append(Cutout(file, pieces[index].window, doubt))
         background = f"{BACKGROUNDS}/{name}.jpg"
         self.folder.stage_all({background: encode_picture(emptied(photo, pieces), ".jpg")})
