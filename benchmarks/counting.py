@@ -18,7 +18,6 @@ import training
 from synthgen.common.drawing import resize, save_picture
 from synthgen.common.reading import image_files, read_rgb
 from training.app.workspace import Workspace
-from training.networks.loading import load_detector
 
 
 def report(name, call, inputs):
@@ -39,7 +38,7 @@ report("`training.count`", lambda photo: training.count(photo).labels, photos)
 with torch.inference_mode():
     tensors = [[torch.from_numpy(photo).permute(2, 0, 1) / 255] for photo in photos[:4]]
     report("Mask R-CNN R50-FPN, random weights, 100 masks", peer, tensors)
-page = Workspace(load_detector(), "", seeds(25, 20))
+page = Workspace(None, "", seeds(25, 20))
 report("the page's slider, 500 objects", lambda value: (page.regroup(value), page.state()), [0, 0.25, 0.5, 0.75, 1])
 
 with tempfile.TemporaryDirectory() as folder:

@@ -27,6 +27,9 @@ class Drawn:
     def boxes(self):
         return measure(self.labels, len(self.groups))[1:, :4].astype(float)
 
+    def summary(self):
+        return {"total": len(self.groups), "counts": self.counts}
+
     def overlay(self):
         kinds = [self.names.index(group) for group in self.groups]
         return outline_groups(np.zeros((*self.labels.shape, 3), np.uint8), self.labels, kinds)

@@ -32,7 +32,8 @@ class Schedule(Section, frozen=True):
 
 class DetectorConfig(Section, frozen=True):
     architecture: Literal["centers", "mask-rcnn"] = "centers"
-    whole_images: bool = False  # else crops are zoomed so that objects are about 32 pixels across
+    whole_images: bool = False  # else crops are zoomed so that objects are about `object_size` pixels across
+    object_size: Annotated[int, Meta(ge=12, le=128)] = 32  # counting takes time by its square
     backbone: str = DINOV2_SMALL
     blocks: tuple[Positive, Positive] = (4, 8)
     crop: Side = 256

@@ -10,12 +10,12 @@ from synthgen.common import console
 from synthgen.common.console import ONCE
 from synthgen.common.errors import InputError
 from training import require_torch
-from training.commands import app, count, cut, edit, evaluate, fit, options, train
+from training.commands import app, calibrate, count, cut, edit, evaluate, fit, options, train
 from training.commands.options import PATH
 
 
 @click.group(
-    commands=[count.count, fit.fit, edit.edit, cut.cut, app.app, train.train, evaluate.evaluate],
+    commands=[count.count, fit.fit, edit.edit, cut.cut, app.app, train.train, calibrate.calibrate, evaluate.evaluate],
     invoke_without_command=True,
     context_settings=console.CONTEXT,
 )

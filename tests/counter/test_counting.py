@@ -1,5 +1,6 @@
 import csv
 import json
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -12,8 +13,7 @@ from skimage import data
 
 import training
 from synthgen import InputError
-from training.counter import finding
-from training.counter.grouping import cluster, seeded_kinds
+from training.detecting import finder
 from training.evaluation.metrics import mask_iou
 
 
@@ -53,8 +53,8 @@ def test_a_real_photo():
 def test_what_does_not_repeat_is_dropped(table):
     image = cv2.copyMakeBorder(table.image, 0, 0, 0, 60, cv2.BORDER_CONSTANT, value=(226, 220, 205))
     cv2.fillPoly(image, [np.array([[310, 140], [350, 140], [330, 100]])], (20, 160, 40))
-    found = training.count(image)
-    assert (found.total, len(found.candidates)) == (20, 21)
+    assert training.count(image).total == 20
+    assert training.count(image, [[310, 100, 350, 140]]).total == 1
 
 
 @pytest.mark.parametrize("name", ["black", "white", "noise", "cloth", "one pixel"])
@@ -67,32 +67,56 @@ def test_a_plain_picture_gives_nothing(name):
 
 
 def test_blocks_lose_and_double_nothing_at_their_seams(monkeypatch):
-    monkeypatch.setattr(finding, "_BLOCK", 300)
+    monkeypatch.setattr(finder, "_BLOCK", 300)
     image, centers = lattice(13, 9)
     found = training.count(image)
     distances, nearest = KDTree(centers).query(found.detections.centers)
     assert sorted(nearest) == list(range(117)) and distances.max() < 3
 
 
-def unit_vectors(middles, each, spread):
-    points = np.repeat(middles, each, 0) + np.random.default_rng(0).normal(0, spread, (sum(each), len(middles[0])))
-    return points / np.linalg.norm(points, axis=1, keepdims=True)
+def test_a_click_serves_as_a_box_does(cli, table, photo):
+    x, y = np.add(table.squares[0][:2], 8)
+    assert training.count(
+        table.image, {"tile": [[x, y]], "berry": [table.discs[0], np.add(table.discs[1][:2], 17)]}
+    ).counts == {"berry": 12, "tile": 8}
+    assert cli("repeats", "count", "a.png", "--box", f"tile={x},{y}").out == "a.png: 8 (tile: 8)\n"
 
 
-def test_granularity_goes_from_coarse_to_fine_and_keeps_a_rare_kind():
-    points = unit_vectors([[1, 0, 0], [1, 0.2, 0], [0.8, 0, 0.6]], [9000, 1000, 3], 0.004)
-    sizes = [sorted(np.bincount(cluster(points, granularity))) for granularity in (0, 0.5, 1)]
-    assert sizes == [[10_003], [3, 10_000], [3, 1000, 9000]]
+def test_a_click_on_nothing_is_named():
+    with pytest.raises(InputError, match="click 50,40: no object is seen there"):
+        training.count(np.full((100, 100), 200, np.uint8), [[50, 40]])
 
 
-def test_the_preference_rises_until_the_seeds_part():
-    points = unit_vectors([[1, 0, 0], [1, 0.4, 0], [0, 0, 1]], [10, 10, 10], 0.01)
-    assert seeded_kinds(points, points[[0, 10]], np.array([0, 1])).tolist() == [0] * 10 + [1] * 10 + [-1] * 10
+def test_long_things_are_thickened_only_if_all_lie_one_way():
+    level, upright = [0, 0, 240, 20], [0, 0, 20, 240]
+    stretches = [
+        finder.stretch_for([np.array(boxes)]) for boxes in ([level] * 2, [upright] * 2, [level, upright], [level])
+    ]
+    assert stretches == pytest.approx([4, 0.25, 1, 1])
+
+
+def test_sizes_ten_times_apart_are_counted_together():
+    image = np.full((400, 400), 20, np.uint8)
+    places = [(90, 100, 60), (300, 110, 60), *((30 + 38 * (n % 10), 250 + 45 * (n // 10), 6) for n in range(30))]
+    for x, y, radius in places:
+        cv2.circle(image, (x, y), radius, 210, -1, cv2.LINE_AA)
+    assert training.count(image).total == 32
+
+
+def test_weights_of_the_first_release_still_count(table):
+    weights = Path(__file__).parents[1] / "released" / "detector-0.1.0.safetensors"
+    assert list(training.count(table.image, weights=weights).counts.values()) == [12, 8]
+    assert training.count(data.coins(), weights=weights).total == 24
 
 
 @pytest.mark.parametrize(
     ("corners", "message"),
-    [([5, 5, 5, 30], "is empty"), ([400, 0, 440, 40], "outside the 300x240"), ([1, 2, 3], "four numbers")],
+    [
+        ([5, 5, 5, 30], "is empty"),
+        ([400, 0, 440, 40], "outside the 300x240"),
+        ([1, 2, 3], "four numbers"),
+        ([5, 240], "click 5,240: lies outside"),
+    ],
 )
 def test_a_bad_box_is_named(table, corners, message):
     with pytest.raises(InputError, match=message):
@@ -144,6 +168,8 @@ def test_a_rotated_phone_photo_is_counted_as_displayed(table, tmp_path):
         (["b.png"], "b.png: no such file"),
         (["a.png", "--box", "1,2,3"], "--box 1,2,3"),
         (["a.png", "--granularity", "nan"], "--granularity"),
+        (["a.png", "--sensitivity", "1.5"], "--sensitivity"),
+        (["a.png", "--size", "0"], "--size"),
         (["a.png", "--weights", "a.png"], "a.png: not a safetensors file"),
         (["a.png", "--exemplar-image", "a.png"], "--exemplar-image"),
         (["a.png", "--out", "a.png"], "a.png"),

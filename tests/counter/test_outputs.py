@@ -91,7 +91,7 @@ def test_an_emptied_folder_takes_other_settings(cli, counted, tmp_path):
 
 def test_files_in_formats_that_are_not_read_are_named(cli, counted, tmp_path):
     put(tmp_path / "photos", {"slide.czi": b"", "notes.txt": b""})
-    (line,) = cli("repeats", "count", "photos").err.splitlines()
+    (line,) = [line for line in cli("repeats", "count", "photos").err.splitlines() if "left out" in line]
     assert "slide.czi: left out" in line
 
 

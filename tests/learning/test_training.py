@@ -11,7 +11,6 @@ import timm
 import torch
 from pictures import coco_folder
 
-import training
 from synthgen import Dataset
 from training.config import load_config
 from training.evaluation.job import WholeJob
@@ -132,21 +131,6 @@ def test_two_ranks_take_turns_stay_equal_and_resume(cli, tmp_path):
     first, second = ([line for line in log if "sum" in line] for log in logs)
     assert first == second and len({line["sum"] for line in first}) == 4
     assert checkpoints.read_header(tmp_path / "run" / "detector.safetensors")["step"] == 4
-
-
-@pytest.mark.parametrize("boxes", ["labelled", "detected"])
-def test_mask_rcnn_trains_and_counts_through_the_same_calls(cli, shards, table, tmp_path, boxes):
-    rcnn = settings("detector.architecture=mask-rcnn", "detector.schedule.optimizer=sgd", "detector.schedule.steps=2")
-    rcnn += settings(f"detector.embedded_boxes={boxes}")
-    cli("repeats", "train", "detector", "--data", shards, *DETECTOR, *rcnn, "--out", "run")
-    curve = checkpoints.read_header(tmp_path / "run" / "detector.safetensors")["curve"]
-    assert set(curve[0]) == {"step", "class", "box", "mask", "similarity"} and min(curve[0].values()) > 0
-    for descriptor, width in (("similarity", 64), ("classification", 1024)):
-        found = training.count(
-            table.image[:40, :60], [[10, 0, 50, 40]], weights=tmp_path / "run", descriptor=descriptor
-        )
-        assert list(found.counts) == ["object"] and found.labels.shape == (40, 60)
-        assert found.candidates.embeddings.shape[1] == (width if len(found.candidates) else 0)
 
 
 def test_a_dinov3_backbone_from_a_local_file(cli, refused, shards, tmp_path):

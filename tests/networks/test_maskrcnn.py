@@ -7,8 +7,8 @@ from torchvision.models.detection import maskrcnn_resnet50_fpn
 import training
 from synthgen import InputError
 from training.config import load_config
-from training.counter import rcnn_view
-from training.counter.rcnn_view import RcnnView
+from training.detecting import rcnn_view
+from training.detecting.rcnn_view import RcnnView
 from training.networks.loading import load_detector
 from training.networks.maskrcnn import MaskRcnn
 
@@ -30,8 +30,8 @@ def test_mask_rcnn_finds_more_than_a_hundred():
     torch.manual_seed(0)
     model = MaskRcnn(load_config("paper").detector).eval()
     noise = np.random.default_rng(0).integers(256, size=(384, 384, 3), dtype=np.uint8)
-    model.calibrate(torch.from_numpy(noise[None, :64, :64]))
-    assert len(RcnnView(model, noise, 1).glance(0.05)) > 100
+    model.initialize(torch.from_numpy(noise[None, :64, :64]))
+    assert len(RcnnView(model, noise, 1, (0, 0, *noise.shape[1::-1])).proposals(0.05)) > 100
 
 
 def test_a_torchvision_checkpoint_detects_as_it_does_in_torchvision(table, tmp_path, monkeypatch):
@@ -56,11 +56,11 @@ def test_a_torchvision_checkpoint_detects_as_it_does_in_torchvision(table, tmp_p
     path = tmp_path / "stock.safetensors"
     safetensors.torch.save_file(stock.state_dict(), path)
 
-    best = RcnnView(load_detector(path), image, 1).everything()[:1]
+    best = RcnnView(load_detector(path), image, 1, (0, 0, *image.shape[1::-1])).proposals(0.5)[:1]
     assert best.boxes == pytest.approx(expected["boxes"].numpy(), abs=0.5)
     assert best.scores == pytest.approx(expected["scores"].numpy(), abs=0.01)
     assert (best.masks > 0).mean() > 0.5
-    assert training.count(image[:48, :48], [[5, 5, 45, 45]], weights=path).candidates.embeddings.shape[1] == 1024
+    assert training.count(image[:48, :48], [[5, 5, 45, 45]], weights=path).candidates.found.embeddings.shape[1] == 1024
     with pytest.raises(InputError, match="classification features only"):
         training.count(image, weights=path, descriptor="similarity")
 

@@ -7,7 +7,14 @@ import torch
 import training
 from training.networks import checkpoints
 
-SMALL = "architecture=mask-rcnn", "crop=64", "schedule.optimizer=sgd", "schedule.batch=2", "schedule.steps=2"
+SMALL = (
+    "architecture=mask-rcnn",
+    "crop=64",
+    "object_size=12",
+    "schedule.optimizer=sgd",
+    "schedule.batch=4",
+    "schedule.steps=2",
+)
 
 
 def with_verdict(path, logit):

@@ -81,7 +81,8 @@ def create_app(weights: Path | None = None) -> flask.Flask:
     # Windows' registry may give other types, and a browser runs no script and applies no style that has one.
     for suffix, media_type in _MEDIA_TYPES.items():
         mimetypes.add_type(media_type, suffix)
-    app, model, lock = flask.Flask(__name__), load_detector(weights), threading.Lock()
+    load_detector(weights)  # so that bad weights are refused now, and the first photo waits less
+    app, lock = flask.Flask(__name__), threading.Lock()
     # Other names would let a web page that points its own name at this computer read the photos.
     app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=_MOST_BYTES)
     workspaces: dict[str, Workspace] = {}
@@ -124,7 +125,7 @@ def create_app(weights: Path | None = None) -> flask.Flask:
         with upload.as_file() as path:
             image, profile = read_photo(path, upload.channel, upload.z)
         with lock:
-            key, opened = secrets.token_urlsafe(), Workspace(model, name, image, profile)
+            key, opened = secrets.token_urlsafe(), Workspace(weights, name, image, profile)
             workspaces[key], uploads[key] = opened, upload
             for old in list(workspaces)[:-_KEPT]:
                 del workspaces[old], uploads[old]

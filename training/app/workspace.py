@@ -1,131 +1,97 @@
 """One photo on the page: its objects, the user's corrections, and what was erased."""
 
-from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from synthgen.common.drawing import group_colors
 from synthgen.common.errors import InputError
-from synthgen.common.label_maps import measure
 from synthgen.common.rasters.profiles import to_srgb
-from training.counter.detections import PATCH, PATCH_REACH, Detections
-from training.counter.finding import Finder
-from training.counter.grouping import DEFAULT_GRANULARITY
+from training.counter.counting import count
 from training.counter.result import Count
-from training.networks.loading import Model
+from training.measuring.counted import object_masks
 from training.retouching.parts import erase
 
 _PICKED = "picked kind"
 
 
-class Workspace:
-    """An object's `origins` entry is its id here, which lasts through regrouping."""
+class _Correction(NamedTuple):
+    """Kept as a place, so that it also holds for a later search of the same photo."""
 
-    def __init__(self, model: Model, name: str, image: np.ndarray, profile: bytes | None = None) -> None:
+    x: int
+    y: int
+    is_object: bool
+
+
+class Workspace:
+    def __init__(self, weights: Path | None, name: str, image: np.ndarray, profile: bytes | None = None) -> None:
         """`image` is (H, W, 3) uint8 in the colour space of the ICC `profile`, and so is `edited`."""
         self.name, self.edited, self.profile = name, image, profile
-        self.image = to_srgb(image, profile)
-        self.finder = Finder(model, self.image)
-        self.granularity = DEFAULT_GRANULARITY
-        self._outlines: dict[int, list[list[int]]] = {}
-        self._sent = 0
-        self._everything = self._register(self.finder.everything())
-        self._picked: Detections | None = None
-        # Corrections are kept as places, so that they also hold for a later search for one kind.
-        self._added, self._struck = Detections.empty(), Detections.empty()
-        self._recount()
+        self._weights, self._corrections = weights, list[_Correction]()
+        self.found = self._everything = count(to_srgb(image, profile), weights=weights)
+        self._picked = False
 
     def regroup(self, granularity: float) -> None:
-        self.granularity, self._picked = granularity, None
-        self._recount()
+        found = self._corrected(self._everything) if self._picked else self.found
+        self.found, self._picked = found.regroup(granularity), False
 
     def pick(self, x: float, y: float) -> None:
         """Count only the kind of the object at a pixel."""
-        if (index := self._object_at(x, y)) is None:
+        if not (label := self._label_at(x, y)):
             raise InputError("No counted object is there. Click inside a coloured outline.")
-        (prompt,) = self.finder.prompts([self.found.boxes[[index]]])
-        alike = self.found.detections[self.found.detections.kinds == self.found.detections.kinds[index]]
-        self._picked = self._register(self.finder.like([prompt])) if prompt.template else alike
-        self._recount()
+        alike = count(self.found.image, {_PICKED: self.found.boxes[[label - 1]]}, weights=self._weights)
+        self.found, self._picked = self._corrected(alike), True
 
     def correct(self, x: float, y: float) -> None:
         """Strike the object at a pixel, or add one if there is none."""
-        if (index := self._object_at(x, y)) is not None:
-            self._strike(self.found.detections[[index]])
-        else:
-            self._added = Detections.join([self._added, self._register(self._object_around(np.array([x, y])))])
-        self._recount()
+        is_missed = not self._label_at(x, y)
+        self._corrections.append(_Correction(int(x), int(y), is_missed))
+        self.found = self.found.add(x, y) if is_missed else self.found.remove(x, y)
 
     def remove(self, group: int) -> None:
-        if not 0 <= group < len(self.found.names):
+        found = self.found
+        if not 0 <= group < len(found.names):
             raise InputError("That group is gone.")
-        members = self.found.detections.kinds == group
-        self.edited = erase(self.edited, self.found.labels, (np.flatnonzero(members) + 1).tolist())
-        self._strike(self.found.detections[members])
-        self._recount()
+        members = found.group_numbers == group
+        self.edited = erase(self.edited, found.labels, (np.flatnonzero(members) + 1).tolist())
+        self._corrections += [_Correction(x, y, False) for x, y in found.detections.centers[members].astype(int)]
+        self.found = found.only(~members)
 
     def state(self) -> dict[str, Any]:
-        """What the page draws. An outline is sent only once."""
-        fresh = {id: self._outlines[id] for id in range(self._sent, len(self._outlines))}
-        self._sent = len(self._outlines)
-        found, colors = self.found.detections, group_colors(len(self.found.names)).tolist()
+        """What the page draws."""
+        found, colors = self.found, group_colors(len(self.found.names)).tolist()
         groups = [
-            {"name": name, "count": count, "color": color, "objects": found.origins[found.kinds == index].tolist()}
-            for index, ((name, count), color) in enumerate(zip(self.found.counts.items(), colors, strict=True))
+            {"name": name, "number": number, "color": colors[number], "count": count}
+            | {"objects": np.flatnonzero(found.group_numbers == number).tolist()}
+            for number, (name, count) in enumerate(found.counts.items())
+            if count
         ]
-        return {"total": self.found.total, "groups": groups, "outlines": fresh, "picked": self._picked is not None}
+        outlines = {index: _outline(mask, corner) for index, (mask, corner) in enumerate(object_masks(found))}
+        return {"total": found.total, "groups": groups, "outlines": outlines, "picked": self._picked}
 
-    def _recount(self) -> None:
-        pool = self._everything if self._picked is None else self._picked
-        pool = pool[~pool.repeats(self._struck) & ~pool.repeats(self._added)]
-        if self._picked is None:
-            grouped = Count.by_likeness(self.image, pool, self.granularity)
-            found, names = grouped.detections, grouped.names
-        else:
-            found, names = replace(pool, kinds=np.zeros(len(pool), int)), [_PICKED]
-        added = replace(self._added, kinds=np.zeros(len(self._added), int))
-        if len(added) and len(found):
-            added = replace(added, kinds=found.kinds[(added.embeddings @ found.embeddings.T).argmax(1)])
-        if len(added) and not names:
-            names = ["added"]
-        self.found = Count(self.image, names, Detections.join([found, added]), pool)
+    def _corrected(self, found: Count) -> Count:
+        """Another search's result, with the user's word on each place."""
+        height, width = found.labels.shape
+        kept = np.ones(found.total + 1, bool)
+        latest = {(min(max(x, 0), width - 1), min(max(y, 0), height - 1)): word for x, y, word in self._corrections}
+        for (x, y), is_object in latest.items():
+            kept[found.labels[y, x]] = is_object
+        found = found.only(kept[1:]) if not kept[1:].all() else found
+        for (x, y), is_object in latest.items():
+            if is_object and not found.labels[y, x]:
+                found = found.add(x, y)
+        return found
 
-    def _strike(self, objects: Detections) -> None:
-        self._added = self._added[~np.isin(self._added.origins, objects.origins)]
-        self._struck = Detections.join([self._struck, objects])
-
-    def _object_at(self, x: float, y: float) -> int | None:
-        height, width = self.image.shape[:2]
+    def _label_at(self, x: float, y: float) -> int:
+        height, width = self.found.labels.shape
         if not (0 <= x < width and 0 <= y < height):
             raise InputError("That point is outside the picture.")
-        label = int(self.found.labels[int(y), int(x)])
-        return label - 1 if label else None
+        return int(self.found.labels[int(y), int(x)])
 
-    def _object_around(self, point: np.ndarray) -> Detections:
-        """What the detector sees at a point, or a disc if that is not there or is already counted."""
-        known = self.found.detections if self.found.total else self._everything
-        size = float(np.median(known.sizes)) if len(known) else max(self.image.shape[:2]) / 20
-        box = np.concatenate([point - size / 2, point + size / 2])
-        seen = self.finder.inside(box)
-        if (
-            np.linalg.norm(seen.centers - point) < size / 2
-            and seen.areas[0] > size**2 / 5
-            and not seen.repeats(self.found.detections)[0]
-        ):
-            return replace(seen, scores=np.ones(1))
-        along = np.linspace(-PATCH_REACH, PATCH_REACH, PATCH, dtype=np.float32)
-        disc = 0.8 - np.hypot(along[:, None], along)
-        return replace(seen, centers=point[None], boxes=box[None], masks=disc[None], scores=np.ones(1))
 
-    def _register(self, found: Detections) -> Detections:
-        first, labels = len(self._outlines), found.paint(*self.image.shape[:2])
-        for index, (left, top, right, bottom) in enumerate(measure(labels, len(found))[1:, :4].tolist()):
-            mask = (labels[top:bottom, left:right] == index + 1).view(np.uint8)
-            contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top))[0]
-            tolerance = 0.015 * max(mask.shape)
-            self._outlines[first + index] = [
-                cv2.approxPolyDP(part, tolerance, True).ravel().tolist() for part in contours
-            ]
-        return replace(found, origins=first + np.arange(len(found)))
+def _outline(mask: np.ndarray, corner: np.ndarray) -> list[list[int]]:
+    """Each piece's x, y, x, y, ... in the photo."""
+    contours = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=corner)[0]
+    return [cv2.approxPolyDP(part, 0.015 * max(mask.shape), True).ravel().tolist() for part in contours]

@@ -29,6 +29,8 @@ _PROGRESS = "{n_fmt} of {total_fmt} pictures |{bar}| {elapsed} so far, {remainin
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 @measuring_options
 @options.granularity
+@options.sensitivity
+@options.size
 @options.match
 @options.channel
 @options.z
@@ -71,13 +73,13 @@ def count(
 
     if not out:
         return _report(
-            pictures, lambda path: (measure(path).found if measurer.filters else counter(path)).counts, as_json
+            pictures, lambda path: (measure(path).found if measurer.filters else counter(path)).summary(), as_json
         )
     from training.counter.outputs import count_folder
 
     decisive = _decisive(settings) | measuring | {"export": export, "coco_ids": coco_ids}
     with count_folder(out, pictures, decisive, overwrite) as results:
-        return _report(pictures, lambda path: results.counts(path, measure), as_json)
+        return _report(pictures, lambda path: results.summary(path, measure), as_json)
 
 
 def _decisive(settings: dict[str, Any]) -> dict[str, Any]:
@@ -90,23 +92,34 @@ def _decisive(settings: dict[str, Any]) -> dict[str, Any]:
     return arguments.arguments | {"weights": checkpoints.locate(settings.get("weights"), "detector")}
 
 
-def _report(pictures: Collection[Path], counts_of: Callable[[Path], dict[str, int]], as_json: bool) -> int:
+def _report(pictures: Collection[Path], summary_of: Callable[[Path], dict[str, Any]], as_json: bool) -> int:
     """Print a line for each picture. The exit status is 1 if any could not be counted."""
     from tqdm import tqdm
 
     status = 0
     for path in tqdm(pictures, bar_format=_PROGRESS, leave=False, disable=len(pictures) == 1 or None):
         try:
-            counts = counts_of(path)
+            summary = summary_of(path)
         except InputError as error:
             status = 1
             with tqdm.external_write_mode():
                 console.complain(console.explain(error))
             continue
-        record = {"image": str(path), "total": sum(counts.values()), "counts": counts}
         with tqdm.external_write_mode():
-            click.echo(json.dumps(record) if as_json else f"{click.format_filename(path)}: {describe_counts(counts)}")
+            if as_json:
+                click.echo(json.dumps({"image": str(path)} | summary))
+            else:
+                _describe(click.format_filename(path), summary)
     return status
+
+
+def _describe(name: str, summary: dict[str, Any]) -> None:
+    """Advice goes to stderr, so that stdout has one line a picture."""
+    click.echo(f"{name}: {describe_counts(summary['counts'])}")
+    if doubt := summary.get("doubt"):
+        click.echo(f"  doubtful: {doubt}", err=True)
+    if sizes := summary.get("other_sizes"):
+        click.echo("  other things repeat at " + " and at ".join(f"--size {size:g}" for size in sizes), err=True)
 
 
 def describe_counts(counts: dict[str, int]) -> str:

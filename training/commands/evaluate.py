@@ -101,7 +101,7 @@ def evaluate(
         from training.evaluation.ablations import run_ablations
 
         data = f"{dataset}, split {split or 'test'}" + (f", in {root.resolve()}" if root else "")
-        _print(run_ablations(labelled, data, crops, out, lpips, overwrite, **settings))
+        print_figures(run_ablations(labelled, data, crops, out, lpips, overwrite, **settings))
         return
     with output_folder(out, EVALUATION) if out else nullcontext() as folder:
         if folder:
@@ -130,9 +130,9 @@ def evaluate(
         if folder:
             folder.stage_all({METRICS_FILE: json.dumps(figures, indent=1).encode()})
             folder.replace()
-    _print({name: figure for name, figure in figures.items() if name != "rows"})
+    print_figures({name: figure for name, figure in figures.items() if name != "rows"})
 
 
-def _print(figures: dict[str, Any]) -> None:
+def print_figures(figures: dict[str, Any]) -> None:
     rounded = json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 4))
     click.echo(json.dumps(rounded, indent=1))

@@ -33,22 +33,28 @@ def plane(text: str) -> str | int:
 
 
 def parse_boxes(texts: Sequence[str]) -> dict[str, list[list[float]]]:
-    """Boxes by kind, from `[NAME=]X0,Y0,X1,Y1` texts."""
+    """Boxes and clicks by kind, from `[NAME=]X0,Y0,X1,Y1` and `[NAME=]X,Y` texts."""
     from training.common.inputs import UNNAMED
 
     table: dict[str, list[list[float]]] = {}
     for text in texts:
         name, _, numbers = text.rpartition("=")
         try:
-            x0, y0, x1, y1 = map(float, numbers.strip(" []()").split(","))
+            place = [float(number) for number in numbers.strip(" []()").split(",")]
         except ValueError:
-            raise InputError(f"--box {text}: expected [NAME=]X0,Y0,X1,Y1") from None
-        table.setdefault(name.strip() or UNNAMED, []).append([x0, y0, x1, y1])
+            place = []
+        if len(place) not in (2, 4):
+            raise InputError(f"--box {text}: expected [NAME=]X0,Y0,X1,Y1, or [NAME=]X,Y for a click")
+        table.setdefault(name.strip() or UNNAMED, []).append(place)
     return table
 
 
 boxes = click.option(
-    "--box", "boxes", multiple=True, metavar="[NAME=]X0,Y0,X1,Y1", help="An example of a kind, in pixels."
+    "--box",
+    "boxes",
+    multiple=True,
+    metavar="[NAME=]X0,Y0[,X1,Y1]",
+    help="An example of a kind: its box, or a point in it.",
 )
 weights = click.option(
     "--weights", type=PATH, **ONCE, help="A run folder or a weights file.  [default: the shipped ones]"
@@ -57,6 +63,12 @@ channel = click.option("--channel", type=click.IntRange(min=0), help="The page o
 z = click.option("--z", type=plane, metavar="max|N", help="Of a Z stack: its maximum, or a plane counted from 0.")
 granularity = click.option(
     "--granularity", type=Number(0, 1), help="Groups from 0, coarse, to 1, fine.  [default: 0.5]"
+)
+sensitivity = click.option(
+    "--sensitivity", type=Number(0, 1), help="From 0, few false hits, to 1, few misses.  [default: 0.5]"
+)
+size = click.option(
+    "--size", type=Number(2), help="How many pixels across the objects are.  [default: found in each picture]"
 )
 match = click.option(
     "--match",

@@ -1,4 +1,4 @@
-"""What users hand to `count` and `fit`: a picture, and boxes around examples."""
+"""What users hand to `count` and `fit`: a picture, and boxes around examples or clicks on them."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -44,7 +44,7 @@ def as_photo(image: Picture, channel: int | None = None, z: Plane = None) -> Pho
 
 
 def named_boxes(exemplars: Exemplars, image: np.ndarray) -> dict[str, np.ndarray]:
-    """(E, 4) x0, y0, x1, y1 boxes by kind, cut to the image. No exemplars give an empty table."""
+    """(E, 4) x0, y0, x1, y1 boxes by kind, cut to the image. A click is a box with no extent."""
     if exemplars is None or not len(exemplars):
         return {}
     table = exemplars if isinstance(exemplars, Mapping) else {UNNAMED: exemplars}
@@ -53,19 +53,29 @@ def named_boxes(exemplars: Exemplars, image: np.ndarray) -> dict[str, np.ndarray
 
 def _checked(name: str, boxes: Boxes, height: int, width: int) -> np.ndarray:
     try:
-        given = np.atleast_2d(np.array(boxes, float))
-    except (ValueError, TypeError):
-        given = np.zeros((0, 0))
-    if given.shape[1:] != (4,) or not len(given) or not np.isfinite(given).all():
+        rows = [np.array(row, float) for row in ([boxes] if np.isscalar(boxes[0]) else boxes)]
+    except (ValueError, TypeError, LookupError):
+        rows = []
+    if not rows or any(row.shape not in ((2,), (4,)) or not np.isfinite(row).all() for row in rows):
         raise InputError(
-            Keyword("exemplars"), f" of {name!r}: expected one or more boxes of four numbers, x0, y0, x1, y1"
+            Keyword("exemplars"),
+            f" of {name!r}: expected one or more boxes of four numbers, x0, y0, x1, y1, or clicks of two, x, y",
         )
-    ordered = np.sort(given.reshape(-1, 2, 2), axis=1).reshape(-1, 4)  # a box may be dragged from any corner
-    inside = ordered.clip(0, [width, height, width, height])
-    for typed, box, cut in zip(given, ordered, inside, strict=True):
-        text = "box " + ",".join(f"{value:g}" for value in typed)
-        if (box[2:] - box[:2]).min() < _SMALLEST_SIDE:
-            raise InputError(f"{text}: is empty; its corners must be {_SMALLEST_SIDE} or more pixels apart in x and y")
-        if (cut[2:] - cut[:2]).prod() < 0.5 * (box[2:] - box[:2]).prod():
-            raise InputError(f"{text}: lies outside the {width}x{height} image")
+    return np.array([(_click if len(row) == 2 else _box)(row, height, width) for row in rows])
+
+
+def _click(point: np.ndarray, height: int, width: int) -> np.ndarray:
+    if (point < 0).any() or (point >= [width, height]).any():
+        raise InputError(f"click {point[0]:g},{point[1]:g}: lies outside the {width}x{height} image")
+    return np.tile(point, 2)
+
+
+def _box(typed: np.ndarray, height: int, width: int) -> np.ndarray:
+    box = np.sort(typed.reshape(2, 2), axis=0).ravel()  # it may be dragged from any corner
+    inside = box.clip(0, [width, height, width, height])
+    text = "box " + ",".join(f"{value:g}" for value in typed)
+    if (box[2:] - box[:2]).min() < _SMALLEST_SIDE:
+        raise InputError(f"{text}: is empty; its corners must be {_SMALLEST_SIDE} or more pixels apart in x and y")
+    if (inside[2:] - inside[:2]).prod() < 0.5 * (box[2:] - box[:2]).prod():
+        raise InputError(f"{text}: lies outside the {width}x{height} image")
     return inside

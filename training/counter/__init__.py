@@ -1,1 +1,1 @@
-"""SIMCO: detect every object, embed it, and count the groups."""
+"""SIMCO: verify the proposals against exemplars, given or discovered, and count them by kind."""

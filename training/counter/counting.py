@@ -1,21 +1,43 @@
 """`training.count`."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from synthgen.common.errors import InputError, Keyword
-from training.common.inputs import Exemplars, Picture, Plane, as_rgb, named_boxes
+from training.common.inputs import Exemplars, Picture, Plane, as_rgb
 from training.config import Descriptor
-from training.counter.finding import Finder, Prompt, box_size
-from training.counter.grouping import DEFAULT_GRANULARITY, seeded_kinds
-from training.counter.result import Count
+from training.counter import clustering, matching
+from training.counter.calibration import load_calibration
+from training.counter.candidates import Candidates
+from training.counter.discovery import discover
+from training.counter.doubt import Doubts
+from training.counter.grouping import DEFAULT_GRANULARITY
+from training.counter.result import DEFAULT_SENSITIVITY, Count, Search, require_share
+from training.counter.sizes import like_sizes, other_sizes, rank_levels
+from training.detecting import survey
+from training.detecting.clicks import exemplar_boxes
+from training.detecting.finder import Finder, Prompt, box_size, geometric_mean, stretch_for
+from training.networks.detector import Detector
 from training.networks.loading import choose_descriptor, load_detector
-from training.networks.maskrcnn import MaskRcnn
 
 Match = Literal["template", "seeds"]
+_LEAST_SIZE = 2  # pixels
+_UNKNOWN_SIZE = 0.05  # of the picture, for an object that a user adds where nothing was seen
+
+
+@dataclass(frozen=True)
+class _Shown:
+    """The kinds that exemplars show."""
+
+    names: list[str]
+    prompts: list[Prompt]
+    stretch: float
+    size: float  # of the objects, in pixels
 
 
 class Counter:
@@ -31,46 +53,89 @@ class Counter:
         weights: str | Path | None = None,
         descriptor: Descriptor | None = None,
         z: Plane = None,
+        sensitivity: float = DEFAULT_SENSITIVITY,
+        size: float | None = None,
     ) -> None:
         if match not in ("template", "seeds"):
             raise InputError(f"match {match!r}: choose template or seeds")
-        self.exemplars, self.granularity, self.channel, self.z = exemplars, granularity, channel, z
-        self.model = load_detector(weights)
+        if size is not None and not _LEAST_SIZE <= size < math.inf:
+            raise InputError(Keyword("size"), f" {size}: must be the objects' width in pixels, {_LEAST_SIZE} or more")
+        require_share("granularity", granularity)
+        require_share("sensitivity", sensitivity)
+        self.exemplars, self.channel, self.z, self.weights = exemplars, channel, z, weights
+        self.granularity, self.sensitivity, self.size = granularity, sensitivity, size
+        self.model, self.calibration = load_detector(weights), load_calibration(weights)
         self.descriptor = choose_descriptor(self.model, descriptor)
-        self._seeded = match == "seeds" or isinstance(self.model, MaskRcnn)
-        self._shown: tuple[dict[str, np.ndarray], list[Prompt]] | None = None
+        self._is_seeded = match == "seeds" or not isinstance(self.model, Detector)
+        self._shown: _Shown | None = None
         if exemplar_image is not None:
             pixels = as_rgb(exemplar_image, channel, z)
-            if not (boxes := named_boxes(exemplars, pixels)):
+            if not (boxes := exemplar_boxes(exemplars, pixels, weights)):
                 raise InputError(
                     Keyword("exemplar_image"), ": needs at least one box on it; give ", Keyword("exemplars")
                 )
-            self._shown = boxes, self._prompts(Finder(self.model, pixels, self.descriptor), boxes)
+            self._shown = self._rescaled(self._show(pixels, boxes)[1])
 
     def __call__(self, image: Picture) -> Count:
         pixels = as_rgb(image, self.channel, self.z)
-        boxes, prompts = self._shown or (named_boxes(self.exemplars, pixels), [])
-        finder = Finder(self.model, pixels, self.descriptor)
-        if not boxes:
-            return Count.by_likeness(pixels, finder.everything(), self.granularity)
-        prompts = prompts or self._prompts(finder, boxes)
-        if not self._seeded:
-            found = finder.like(prompts)
-            return Count.of_kinds(pixels, found, list(boxes), found)
-        found = finder.everything(_common_size(boxes))
-        if len(found):
-            seeds = [prompt.embeddings for prompt in prompts]
-            seed_kinds = np.repeat(np.arange(len(seeds)), [len(part) for part in seeds])
-            found = replace(found, kinds=seeded_kinds(found.embeddings, np.vstack(seeds), seed_kinds))
-        return Count.of_kinds(pixels, found[found.kinds >= 0], list(boxes), found)
+        if self._shown:
+            return self._like(pixels, self._finder(pixels, self._shown.stretch), self._shown, drawn_here=False)
+        if boxes := exemplar_boxes(self.exemplars, pixels, self.weights):
+            return self._like(pixels, *self._show(pixels, boxes), drawn_here=True)
+        return self._at_size(pixels, self.size) if self.size else self._at_best_size(pixels)
 
-    def _prompts(self, finder: Finder, boxes: dict[str, np.ndarray]) -> list[Prompt]:
-        # Embeddings tell size, so seeds must be seen at the zoom of the objects that they are clustered with.
-        return finder.prompts(list(boxes.values()), _common_size(boxes) if self._seeded else None)
+    def _finder(self, pixels: np.ndarray, stretch: float = 1) -> Finder:
+        return Finder(self.model, pixels, self.descriptor, stretch)
 
+    def _show(self, pixels: np.ndarray, boxes: dict[str, np.ndarray]) -> tuple[Finder, _Shown]:
+        exemplars = list(boxes.values())
+        finder = self._finder(pixels, 1 if self._is_seeded else stretch_for(exemplars))
+        if self._is_seeded:  # embeddings tell size, so seeds must be seen at the zoom of the objects that they join
+            zoom = finder.zoom_for(box_size(np.vstack(exemplars)))
+            prompts = [finder.prompt(part, zoom) for part in exemplars]
+        else:
+            prompts = finder.prompts(exemplars)
+        size = geometric_mean(np.concatenate([prompt.exemplars.sizes for prompt in prompts]))
+        return finder, _Shown(list(boxes), prompts, finder.stretch, size)
 
-def _common_size(boxes: dict[str, np.ndarray]) -> float:
-    return box_size(np.vstack(list(boxes.values())))
+    def _rescaled(self, shown: _Shown) -> _Shown:
+        """For pictures whose objects are `self.size` across, if that is given, and not as large as the exemplars."""
+        if not self.size:
+            return shown
+        prompts = [replace(prompt, zoom=prompt.zoom * shown.size / self.size) for prompt in shown.prompts]
+        return replace(shown, prompts=prompts, size=self.size)
+
+    def _like(self, pixels: np.ndarray, finder: Finder, shown: _Shown, drawn_here: bool) -> Count:
+        if self._is_seeded:
+            found = clustering.objects_at(finder, shown.prompts[0].zoom)
+            candidates = clustering.seeded(found, shown.prompts, shown.names)
+        else:
+            candidates = matching.match(finder, shown.prompts, shown.names, self.calibration, drawn_here)
+        return self._count(pixels, candidates, shown.size, had_exemplars=True)
+
+    def _at_best_size(self, pixels: np.ndarray) -> Count:
+        finder = self._finder(pixels)
+        levels = rank_levels(list(survey.levels(finder)), self.calibration.sizes)
+        if not levels:
+            return self._count(pixels, matching.pooled([], []), _UNKNOWN_SIZE * max(pixels.shape))
+        found = self._count(pixels, self._discover(finder, levels[0].size, any_size=True), levels[0].size)
+        if found.total and not like_sizes(size := float(np.median(found.detections.sizes)), levels[0].size):
+            # The survey's size led to the objects, but their own shows them better.
+            found = self._count(pixels, self._discover(finder, size, any_size=True), size)
+        others = other_sizes(levels[1:], found.detections)
+        return replace(found, search=replace(found.search, other_sizes=others, count_at=partial(self._at_size, pixels)))
+
+    def _at_size(self, pixels: np.ndarray, size: float) -> Count:
+        return self._count(pixels, self._discover(self._finder(pixels), size, any_size=False), size)
+
+    def _discover(self, finder: Finder, size: float, any_size: bool) -> Candidates:
+        if self._is_seeded:
+            return clustering.clustered(clustering.objects_at(finder, finder.zoom_for(size)))
+        return discover(finder, size, self.calibration, any_size)
+
+    def _count(self, pixels: np.ndarray, candidates: Candidates, size: float, had_exemplars: bool = False) -> Count:
+        search = Search(size, Doubts(self.calibration.doubt, had_exemplars))
+        return Count.of(pixels, candidates, search, self.granularity, self.sensitivity)
 
 
 def count(
@@ -79,6 +144,8 @@ def count(
     *,
     exemplar_image: Picture | None = None,
     granularity: float = DEFAULT_GRANULARITY,
+    sensitivity: float = DEFAULT_SENSITIVITY,
+    size: float | None = None,
     match: Match = "template",
     channel: int | None = None,
     weights: str | Path | None = None,
@@ -86,4 +153,5 @@ def count(
     z: Plane = None,
 ) -> Count:
     """Count the repeated objects of a picture, or those like the `exemplars`. docs/count.md has the details."""
-    return Counter(exemplars, exemplar_image, granularity, match, channel, weights, descriptor, z)(image)
+    counter = Counter(exemplars, exemplar_image, granularity, match, channel, weights, descriptor, z, sensitivity, size)
+    return counter(image)

@@ -37,7 +37,7 @@ class _Finished(NamedTuple):
     name: str
     place: str  # where the picture lay
     sha256: str
-    counts: dict[str, int]
+    summary: dict[str, Any]
     endings: list[str]
 
 
@@ -103,13 +103,13 @@ class CountFolder:
         for name in pending if self._ids else ():
             self._ids.image(name)
 
-    def counts(self, path: Path, measure: Callable[[Path], Measurements]) -> dict[str, int]:
-        """A picture's counts: as stored, or else from `measure`, whose result is then stored."""
+    def summary(self, path: Path, measure: Callable[[Path], Measurements]) -> dict[str, Any]:
+        """A picture's `Count.summary`: as stored, or else from `measure`, whose result is then stored."""
         name, digest = self._names[path], _digest(path)
         entry = self._finished.get(name)
         is_current = entry and entry.sha256 == digest
         if entry and is_current and all((self._folder.work / (name + end)).is_file() for end in entry.endings):
-            return entry.counts
+            return entry.summary
         measured = measure(path)
         for group in dict.fromkeys(measured.found.groups) if self._ids else ():
             self._ids.category(group)
@@ -119,12 +119,12 @@ class CountFolder:
         files |= {PICTURE_EXPORTS[form].ending: measured.export(form) for form in self._exports}
         for ending, content in files.items():
             self._folder.write(name + ending, content)
-        entry = _Finished(name, str(place_of(path)), digest, measured.found.counts, list(files))
+        entry = _Finished(name, str(place_of(path)), digest, measured.found.summary(), list(files))
         record = Record.of(name, measured, with_polygons="label-studio" in self._settings["export"])
         lines = json.dumps(entry._asdict()), json.dumps(record._asdict())
         self._folder.write(self._note_name(name), "\n".join(lines).encode())
         self._finished[name] = entry
-        return entry.counts
+        return entry.summary
 
     def stage_tables(self) -> bool:
         """Write the files that cover all pictures. False if none is finished."""

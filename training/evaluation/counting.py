@@ -66,18 +66,21 @@ def evaluate_counter(
     return summary | {"rows": rows}
 
 
-def match_kind(boxes: np.ndarray, kind: TrueObjects) -> metrics.Pairs:
+def match_kind(boxes: np.ndarray, kind: TrueObjects, scores: np.ndarray | None = None) -> metrics.Pairs:
     """Match (N, 4) x0, y0, x1, y1 boxes one to one to a kind's true boxes, or to its points if it has only those.
 
-    Gives the indices of the matched true objects, and of their partners in `boxes`.
+    Gives the indices of the matched true objects, and of their partners in `boxes`. With (N,) `scores`, the surer of
+    two boxes is preferred, and otherwise the better fitting one.
     """
-    return _match_points(boxes, kind) if kind.boxes is None else metrics.match_boxes(boxes, kind.boxes)
+    if kind.boxes is None:
+        return _match_points(boxes, kind, scores)
+    return metrics.match_boxes(boxes, kind.boxes, scores)
 
 
-def _match_points(boxes: np.ndarray, kind: TrueObjects) -> metrics.Pairs:
+def _match_points(boxes: np.ndarray, kind: TrueObjects, scores: np.ndarray | None = None) -> metrics.Pairs:
     points = np.zeros((0, 2)) if kind.points is None else kind.points
     areas = [(x1 - x0) * (y1 - y0) for x0, y0, x1, y1 in kind.exemplars] or [np.inf]
-    return metrics.match_points(boxes, points, _LARGEST_BOX * float(np.mean(areas)))
+    return metrics.match_points(boxes, points, _LARGEST_BOX * float(np.mean(areas)), scores)
 
 
 def judge_kinds(example: Example, found: Count, named: bool) -> list[Figures]:
@@ -100,7 +103,7 @@ def judge_kinds(example: Example, found: Count, named: bool) -> list[Figures]:
 
 def _offered_groups(found: Count) -> list[tuple[Count, str | None]]:
     """The first group of each alternative result, then the result's own first ones. None stands for no group."""
-    alternatives = getattr(found, "alternatives", [])[:_OFFERED_ALTERNATIVES]
+    alternatives = found.alternatives[:_OFFERED_ALTERNATIVES]
     offered = [(other, next(iter(other.counts), None)) for other in alternatives]
     own = list(found.counts)[: _OFFERED_GROUPS - len(offered)]
     return [*offered, *((found, group) for group in own)] if own else [*offered, (found, None)]

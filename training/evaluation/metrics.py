@@ -38,21 +38,23 @@ def summarize_counts(rows: list[dict[str, Any]]) -> dict[str, float]:
     return summary
 
 
-def match_boxes(boxes: np.ndarray, true_boxes: np.ndarray) -> Pairs:
+def match_boxes(boxes: np.ndarray, true_boxes: np.ndarray, scores: np.ndarray | None = None) -> Pairs:
     """Pair a found box with a true one that holds its centre and is of a like area. Both are (N, 4) x0, y0, x1, y1."""
     reach = np.maximum((true_boxes[:, 2:] - true_boxes[:, :2]) / 2, _LEAST_REACH)
     offsets = np.abs(_centers(true_boxes)[:, None] - _centers(boxes)) / reach[:, None]
     ratios = _areas(boxes) / _areas(true_boxes).clip(1)[:, None]
     allowed = (offsets <= 1).all(2) & (ratios < _AREA_FACTOR) & (ratios > 1 / _AREA_FACTOR)
     size_likeness = np.minimum(ratios, 1 / ratios.clip(1e-9))
-    return _pair_off(allowed, size_likeness * (1 - offsets.mean(2)))
+    return _pair_off(allowed, size_likeness * (1 - offsets.mean(2)) if scores is None else scores)
 
 
-def match_points(boxes: np.ndarray, points: np.ndarray, largest_area: float = np.inf) -> Pairs:
+def match_points(
+    boxes: np.ndarray, points: np.ndarray, largest_area: float = np.inf, scores: np.ndarray | None = None
+) -> Pairs:
     """Pair each of the (N, 4) x0, y0, x1, y1 boxes up to `largest_area` with one of the (M, 2) points inside it."""
     inside = ((boxes[:, :2] <= points[:, None]) & (points[:, None] <= boxes[:, 2:])).all(2)
     distances = cdist(points, _centers(boxes)) / np.sqrt(_areas(boxes).clip(1))
-    return _pair_off(inside & (_areas(boxes) <= largest_area), 1 / (1 + distances))
+    return _pair_off(inside & (_areas(boxes) <= largest_area), 1 / (1 + distances) if scores is None else scores)
 
 
 def _pair_off(allowed: np.ndarray, quality: np.ndarray) -> Pairs:

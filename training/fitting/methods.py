@@ -10,11 +10,12 @@ import torch
 from synthgen.common.errors import InputError, Keyword
 from synthgen.common.rasters.profiles import to_srgb
 from synthgen.common.reading import Photo
-from training.common.inputs import Exemplars, Picture, Plane, as_photo, named_boxes
+from training.common.inputs import Exemplars, Picture, Plane, as_photo
 from training.config import CropsConfig
 from training.counter.counting import count
 from training.counter.grouping import DEFAULT_GRANULARITY
 from training.counter.result import Count
+from training.detecting.clicks import exemplar_boxes
 from training.fitting.average import fit_average
 from training.fitting.crops import fit_crops
 from training.fitting.fast import fit_fast
@@ -53,7 +54,8 @@ def fit(
         raise InputError(Keyword("method"), f" {method!r}: choose fast, crops or average")
     photo = as_photo(image, channel, z)
     pixels = to_srgb(*photo)
-    boxes = named_boxes(exemplars, pixels)
+    with seeded():  # a click builds the detector
+        boxes = exemplar_boxes(exemplars, pixels, weights_for(weights, "detector"))
     if given := [name for name, value in (("found", found), ("masks", masks)) if value is not None]:
         if boxes or len(given) > 1:
             raise InputError(Keyword(given[-1]), ": says where the objects are, so give nothing else that does")

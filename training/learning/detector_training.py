@@ -14,10 +14,11 @@ from training.learning.detector_batches import DetectorBatches
 from training.learning.loop import Batch, Losses
 from training.learning.stream import Stream
 from training.learning.triplet import batch_all_triplet
-from training.networks.detector import BOX_SHIFT, CELL, COVER, DENSITY, HEAT, LOG_SIZE, OFFSET, Detector, Template
+from training.networks.detector import BOX_SHIFT, CELL, COVER, DENSITY, HEAT, LOG_SIZE, OFFSET, UNIT, Detector
 from training.networks.device import device
 from training.networks.loading import build_detector
 from training.networks.maskrcnn import MaskRcnn
+from training.networks.masks import Pooling
 
 
 def train_detector(
@@ -28,7 +29,7 @@ def train_detector(
     model = build_detector(config).to(device())
     batches = DetectorBatches(Stream(datasets, config.schedule.seed), config)
     if start is None:
-        model.calibrate(batches(range(24))["image"].to(device()))
+        model.initialize(batches(range(24))["image"].to(device()))
     losses = rcnn_losses if isinstance(model, MaskRcnn) else detector_losses
     return loop.train(loop.task("detector", model, config, datasets, batches, losses, start), folder)
 
@@ -36,29 +37,23 @@ def train_detector(
 def detector_losses(model: Detector, batch: Batch) -> Losses:
     features = model.features(batch["image"])
     template = model.template(features, batch["exemplars"])
-    count = len(batch["image"])
-    # An image with no exemplars of its own borrows its neighbour's, unless it is alone in the batch.
-    lender = (torch.arange(count, device=device()) + batch["foreign"]) % count
-    template = Template([probes[lender] for probes in template.probes], template.size[lender])
-    output = torch.stack([model.head(features), model.head(features, template)], 1).flatten(0, 1)
-    heat, doubtful, geometry, weight, cover = (
-        batch[key].flatten(0, 1) for key in ("heat", "doubtful", "geometry", "weight", "cover")
-    )
-    embeddings = model.embed(features, batch["masks"])
+    output = torch.cat([model.head(features), model.head(features, template.take(batch["lender"]))])
+    cover = F.pixel_unshuffle(batch["cover"][:, None].float(), CELL)
+    pooling = Pooling(**batch["pooling"])
+    embeddings = model.embed(features, pooling, model.looks(features, pooling))
     return {
-        "center": 4 * heat_loss(output[:, HEAT], heat, doubtful),
-        "density": 0.6 * density_loss(output[:, DENSITY], batch["density"].flatten(0, 1)),
-        "box": box_loss(output, geometry, weight),
-        "mask": 1.5
-        * F.binary_cross_entropy_with_logits(output[:, COVER], F.pixel_unshuffle(cover[:, None], CELL).float()),
-        "similarity": 0.5 * batch_all_triplet(embeddings, batch["groups"], batch["types"], model.config.margin),
+        "center": 4 * heat_loss(output[:, HEAT], batch["heat"], batch["ignored"]),
+        "density": 0.6 * density_loss(output[:, DENSITY], batch["density"]),
+        "box": box_loss(output, batch["geometry"][batch["owner"]], batch["weight"]),
+        "mask": 2.5 * F.binary_cross_entropy_with_logits(output[:, COVER], cover),
+        "similarity": 0.4 * batch_all_triplet(embeddings, batch["groups"], batch["types"], model.config.margin),
     }
 
 
-def heat_loss(logits: Tensor, heat: Tensor, doubtful: Tensor) -> Tensor:
+def heat_loss(logits: Tensor, heat: Tensor, ignored: Tensor) -> Tensor:
     """Cross-entropy weighted by the error itself. A crowded image counts for more, but only by the square root."""
     errors = F.binary_cross_entropy_with_logits(logits, heat, reduction="none") * (logits.sigmoid() - heat).abs()
-    return ((errors * ~doubtful).sum((1, 2)) / (500 * (heat.sum((1, 2)) + 100)).sqrt()).mean()
+    return ((errors * ~ignored).sum((1, 2)) / (500 * (heat.sum((1, 2)) + 100)).sqrt()).mean()
 
 
 def density_loss(log_density: Tensor, density: Tensor) -> Tensor:
@@ -72,12 +67,14 @@ def density_loss(log_density: Tensor, density: Tensor) -> Tensor:
 
 
 def box_loss(output: Tensor, geometry: Tensor, weight: Tensor) -> Tensor:
-    """L1 on log sizes, and on displacements as a share of the object's size."""
-    error = (output[:, OFFSET.start : BOX_SHIFT.stop] - geometry[..., :6].permute(0, 3, 1, 2)).abs()
-    offset, log_size, shift = (
-        error[:, part.start - 1 : part.stop - 1].sum(1) for part in (OFFSET, LOG_SIZE, BOX_SHIFT)
-    )
-    return (((2 * offset + shift) / geometry[..., 6].clamp(min=0.4) + log_size) * weight).sum((1, 2)).mean()
+    """L1 on log sizes, and on displacements as a share of the object's size. `geometry` is (B, h, w, GEOMETRY)."""
+    center, log_sides, box_shift, size = geometry.permute(0, 3, 1, 2).split([2, 2, 2, 1], 1)
+    rows, columns = (torch.arange(side, device=output.device) for side in output.shape[2:])
+    cells = (torch.stack(torch.meshgrid(columns, rows, indexing="xy")) + 0.5) * (CELL / UNIT)
+    offset = (output[:, OFFSET] - (center - cells)).abs().sum(1)
+    log_size = (output[:, LOG_SIZE] - log_sides).abs().sum(1)
+    shift = (output[:, BOX_SHIFT] - box_shift).abs().sum(1)
+    return (((2 * offset + shift) / size[:, 0].clamp(min=0.4) + log_size) * weight).sum((1, 2)).mean()
 
 
 _BOX_NOISE = 0.05  # makes labelled boxes about as loose as detected ones

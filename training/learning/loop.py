@@ -344,10 +344,10 @@ class _Trainer:
     def resume(self, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
         self.step, self.curve = header["step"], header["curve"]
         self.seconds, self.waiting = header["seconds"], header["waiting"]
-        for name, tensor in self.model.state_dict().items():
-            tensor.copy_(tensors[f"model/{name}"])
-        for name, tensor in self.average.items():
-            tensor.copy_(tensors[f"average/{name}"])
+        # A state of version 0.1.0 lacks the detector's later layers, which then stay as they start out.
+        for prefix, own in (("model", self.model.state_dict()), ("average", self.average)):
+            for name, tensor in own.items():
+                tensor.copy_(tensors.get(f"{prefix}/{name}", tensor))
         for number, optimizer in enumerate(self.optimizers):
             weights = optimizer.param_groups[0]["params"]
             for key, tensor in tensors.items():

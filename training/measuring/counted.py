@@ -1,7 +1,7 @@
 """What measuring needs to know of a counter's result."""
 
 from collections.abc import Iterator
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -39,6 +39,9 @@ class Counted(Protocol):
     @property
     def doubt(self) -> str | None:
         """Why the count may be far off, if it may."""
+
+    def summary(self) -> dict[str, Any]:
+        """What a command prints of it."""
 
     def overlay(self) -> np.ndarray:
         """(H, W, 3) uint8."""

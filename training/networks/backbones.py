@@ -2,7 +2,8 @@
 
 import contextlib
 import logging
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,22 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from synthgen.common.errors import InputError
+from training.common.geometry import tiles
+from training.config import DINOV2_SMALL
+from training.networks import dinov2
 from training.networks.device import device, fast_dtype
 
 TOKEN = 16  # input pixels to a token, whatever the ViT's own patch size
 RANDOM = "random"  # in place of a backbone's file
+# In tokens. Attention is quadratic, so a picture of more than _ONE_PASS is put together from tiles,
+# which are about as large as the training crops.
+_ONE_PASS, _TILE, _TILE_MARGIN = 450, 17, 1
+# The revisions that the shipped weights and the figures were made with.
+_REVISIONS = {
+    DINOV2_SMALL: "4610ca143709d58a633b6397a74412c2c3842454",
+    "resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "vgg16.tv_in1k": "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+}
 
 
 def pretrained(name: str, **options: Any) -> Any:
@@ -42,65 +55,99 @@ def pretrained(name: str, **options: Any) -> Any:
 
 def _hub_file(name: str) -> str:
     """From the local cache or, the first time only, from the Hugging Face hub."""
-    import timm
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    repository = None
-    with contextlib.suppress(RuntimeError):  # an unknown tag
-        repository = getattr(timm.models.get_pretrained_cfg(name), "hf_hub_id", None)
-    if not repository:
-        raise InputError(f"{name}: timm has no pretrained weights of this name; give yours as NAME=FILE.safetensors")
-    if isinstance(file := try_to_load_from_cache(repository, "model.safetensors"), str):
+    repository, revision = (f"timm/{name}", _REVISIONS[name]) if name in _REVISIONS else (_repository(name), None)
+    if isinstance(file := try_to_load_from_cache(repository, "model.safetensors", revision=revision), str):
         return file
     try:
-        return hf_hub_download(repository, "model.safetensors")
+        return hf_hub_download(repository, "model.safetensors", revision=revision)
     except Exception as error:  # the hub client raises its transport's errors as well as its own
         raise InputError(
             f"{repository}: this backbone is downloaded from huggingface.co once, and that failed "
-            f"({type(error).__name__}); connect, copy ~/.cache/huggingface from a machine that has it, "
-            "or set the backbone to NAME=FILE.safetensors"
+            f"({type(error).__name__}); connect, or copy ~/.cache/huggingface from a machine that has it"
         ) from None
 
 
+def _repository(name: str) -> str:
+    import timm
+
+    with contextlib.suppress(RuntimeError):  # an unknown tag
+        if repository := getattr(timm.models.get_pretrained_cfg(name), "hf_hub_id", None):
+            return repository
+    raise InputError(f"{name}: timm has no pretrained weights of this name; give yours as NAME=FILE.safetensors")
+
+
 def normalize(images: Tensor) -> Tensor:
-    """(B, H, W, 3) uint8 to channels-last (B, 3, H, W), in ImageNet's units."""
-    mean, deviation = torch.tensor([[123.7, 116.3, 103.5], [58.4, 57.1, 57.4]], device=images.device)
+    """(B, H, W, 3) uint8 to channels-last (B, 3, H, W), in ImageNet's units, which the ResNets and DINOv2 take."""
+    mean, deviation = _imagenet(images.device)
     return ((images - mean) / deviation).permute(0, 3, 1, 2)
+
+
+@cache
+@torch.inference_mode(False)
+def _imagenet(on: torch.device) -> Tensor:
+    return torch.tensor([[123.7, 116.3, 103.5], [58.4, 57.1, 57.4]], device=on)
 
 
 class FrozenViT:
     """Patch features of chosen blocks. Not a Module, so that it stays out of checkpoints and optimisers."""
 
-    def __init__(self, model: Any, blocks: tuple[int, ...]) -> None:
-        self.indices = [block - 1 for block in blocks]
-        model.prune_intermediate_layers(self.indices)
-        self.model = model.eval().requires_grad_(False).to(device(), fast_dtype())
-        self.width: int = model.embed_dim
+    def __init__(self, run: Callable[[Tensor], list[Tensor]], width: int, patch: int) -> None:
+        self._run, self.width, self._patch = run, width, patch
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> list[Tensor]:
-        """(B, width, H / TOKEN, W / TOKEN) for each block, from normalised images."""
-        patch = self.model.patch_embed.patch_size[0]
-        if patch != TOKEN:
-            images = F.interpolate(images, [side // TOKEN * patch for side in images.shape[2:]], mode="bilinear")
+        """(B, width, H / TOKEN, W / TOKEN) for each block, from what `normalize` gives."""
+        rows, columns = (side // TOKEN for side in images.shape[2:])
+        if self._patch != TOKEN:
+            images = F.interpolate(images, (rows * self._patch, columns * self._patch), mode="bilinear")
+        images = images.to(fast_dtype())
+        if rows * columns <= _ONE_PASS:
+            return [block.permute(0, 3, 1, 2) for block in self._tokens(images)]
+        whole: list[Tensor] = []
+        for (left, top, right, bottom), window in tiles(columns, rows, _TILE, _TILE_MARGIN):
+            x0, y0, x1, y1 = window
+            parts = self._tokens(images[..., y0 * self._patch : y1 * self._patch, x0 * self._patch : x1 * self._patch])
+            whole = whole or [part.new_empty(len(images), rows, columns, self.width) for part in parts]
+            for block, part in zip(whole, parts, strict=True):
+                block[:, top:bottom, left:right] = part[:, top - y0 : bottom - y0, left - x0 : right - x0]
+        return [block.permute(0, 3, 1, 2) for block in whole]
+
+    def _tokens(self, images: Tensor) -> list[Tensor]:
         with torch.autocast(images.device.type, enabled=False):
-            tokens = self.model.forward_intermediates(
-                images.to(fast_dtype()), self.indices, stop_early=True, intermediates_only=True, output_fmt="NLC"
-            )
-        return [block.unflatten(1, (images.shape[2] // patch, -1)).permute(0, 3, 1, 2) for block in tokens]
+            return [block.unflatten(1, (images.shape[2] // self._patch, -1)) for block in self._run(images)]
 
 
 @cache
 def frozen_vit(name: str, blocks: tuple[int, ...]) -> FrozenViT:
+    """`blocks` are counted from 1."""
+    indices = [block - 1 for block in blocks]
+    if name == DINOV2_SMALL and max(blocks) <= dinov2.DEPTH:
+        default = dinov2.Dinov2(Path(_hub_file(name)), max(blocks), device(), fast_dtype())
+        return FrozenViT(partial(default, indices=indices), dinov2.WIDTH, dinov2.PATCH)
     model = pretrained(name, dynamic_img_size=True, num_classes=0)
     if max(blocks) > len(model.blocks):
         raise InputError(f"{name}: has {len(model.blocks)} blocks, not {max(blocks)}")
-    return FrozenViT(model, blocks)
+    model.prune_intermediate_layers(indices)
+    model.eval().requires_grad_(False).to(device(), fast_dtype())
+    own = 255 * torch.tensor([model.pretrained_cfg["mean"], model.pretrained_cfg["std"]], device=device())
+    mean, deviation = _imagenet(device())
+    gain, shift = (part.view(3, 1, 1).to(fast_dtype()) for part in (deviation / own[1], (mean - own[0]) / own[1]))
+
+    def run(images: Tensor) -> list[Tensor]:
+        options = {"stop_early": True, "intermediates_only": True, "output_fmt": "NLC"}
+        return model.forward_intermediates(images * gain + shift, indices, **options)
+
+    return FrozenViT(run, model.embed_dim, model.patch_embed.patch_size[0])
 
 
 class ResNetFront(nn.Module):
-    """ResNet-18 up to stride 8, frozen, with batch norm folded into the convolutions."""
+    """ResNet-18 up to stride 8, frozen, with batch norm folded into the convolutions.
+
+    timm's stages would compute the same, but importing timm nearly doubles the time of a cold `repeats count`.
+    """
 
     def __init__(self) -> None:
         super().__init__()

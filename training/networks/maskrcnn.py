@@ -51,7 +51,7 @@ class MaskRcnn(nn.Module):
         self.similarity = None if stock_classes else nn.Linear(width, EMBEDDING)
         self.rcnn.backbone.to(memory_format=torch.channels_last)
 
-    def calibrate(self, images: Tensor) -> None:
+    def initialize(self, images: Tensor) -> None:
         """Prepare an untrained network: load its ResNet, and scale the pyramid's inputs to what `images` give."""
         body, pyramid = self.rcnn.backbone.body, self.rcnn.backbone.fpn
         body.load_state_dict(pretrained("resnet50.a1_in1k", num_classes=0).state_dict())

@@ -1,14 +1,15 @@
 """Measurements of the masks in a label map, and the mean of a feature map over each."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
-from torch.nn import functional as F
 
 from synthgen.common.compiling import compiled
 
 TRAITS = 22
+_STRIDES = 8, 16  # of the maps that are pooled
 
 
 @compiled
@@ -30,7 +31,7 @@ class Masks:
 
     def __init__(self, labels: np.ndarray, image: np.ndarray, count: int) -> None:
         sums = _sums(np.ascontiguousarray(labels, np.int32), np.ascontiguousarray(image), count)
-        self._labels, self._weights = labels, {}  # type: np.ndarray, dict[int, sparse.csr_array]
+        self._labels = labels
         self.area = sums[:, 0]
         means = sums / np.maximum(sums[:, :1], 1)
         self.center, self.color = means[:, 1:3], means[:, 6:9]
@@ -50,20 +51,42 @@ class Masks:
         columns = [6 * color - 3, 3 * chroma, *waves, 2 * np.stack(geometry, 1), np.log(self._contrast / 40 + 0.1)]
         return np.column_stack(columns).astype(np.float32)
 
-    def pool(self, maps: Tensor) -> Tensor:
-        """(N, C) means of (B, C, h, w) maps. Cells that a mask only grazes count for little."""
-        table = maps.permute(0, 2, 3, 1).flatten(0, 2)
-        stride = self._labels.shape[1] // maps.shape[3]
-        if stride not in self._weights:
-            rows, columns = np.nonzero(self._labels[1::2, 1::2])
-            owners = self._labels[1::2, 1::2][rows, columns] - 1
-            cells = rows // (stride // 2) * maps.shape[3] + columns // (stride // 2)
-            shape = len(self.area), len(table)
-            weights = sparse.csr_array((np.ones(len(cells), np.float32), (owners, cells)), shape).power(2)
-            weights.data /= np.repeat(weights.sum(1), np.diff(weights.indptr))
-            self._weights[stride] = weights
-        weights = self._weights[stride]
-        cells, starts, shares = (
-            torch.as_tensor(array, device=maps.device) for array in (weights.indices, weights.indptr[:-1], weights.data)
+    def pooling(self) -> "Pooling":
+        rows, columns = np.nonzero(self._labels[1::2, 1::2])
+        owners = self._labels[1::2, 1::2][rows, columns].astype(np.int64) - 1
+        height, width = self._labels.shape
+        shares = []
+        for stride in _STRIDES:
+            total = (height // stride) * (width // stride)
+            cells = rows // (stride // 2) * (width // stride) + columns // (stride // 2)
+            pairs, pixels = np.unique(owners * total + cells, return_counts=True)
+            mask, cell = np.divmod(pairs, total)
+            weight = pixels**2.0  # so that a cell which a mask only grazes counts for little
+            weight /= np.bincount(mask, weight)[mask]
+            shares.append([torch.from_numpy(mask), torch.from_numpy(cell), torch.from_numpy(weight.astype(np.float32))])
+        return Pooling(width, shares, torch.from_numpy(self.traits))
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """How to average feature maps over N masks."""
+
+    width: int  # of the label map
+    shares: list[list[Tensor]]  # for each of _STRIDES: parallel tensors of mask, cell and weight
+    traits: Tensor  # (N, TRAITS)
+
+    def to(self, device: torch.device) -> "Pooling":
+        return Pooling(
+            self.width, [[part.to(device) for part in parts] for parts in self.shares], self.traits.to(device)
         )
-        return F.embedding_bag(cells, table, starts, mode="sum", per_sample_weights=shares.to(table.dtype)).float()
+
+    def mean(self, maps: Tensor) -> Tensor:
+        """(N, C) from (B, C, h, w)."""
+        mask, cell, weight = self.shares[_STRIDES.index(self.width // maps.shape[3])]
+        values = maps.permute(0, 2, 3, 1).flatten(0, 2).index_select(0, cell) * weight[:, None]
+        return values.new_zeros(len(self.traits), maps.shape[1]).index_add_(0, mask, values)
+
+
+def diameters(areas: np.ndarray) -> np.ndarray:
+    """Of discs with these areas. It is the counter's measure of size, which suits thin and hollow objects too."""
+    return np.sqrt(areas * (4 / np.pi))

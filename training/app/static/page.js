@@ -65,10 +65,10 @@ function show(answer) {
   }
   $("total").textContent = state.total;
   $("all").hidden = !state.picked;
-  $("groups").replaceChildren(...state.groups.map((group, index) => {
+  $("groups").replaceChildren(...state.groups.map((group) => {
     const swatch = element("span", { className: "swatch" });
     swatch.style.background = `rgb(${group.color})`;
-    const remove = element("button", { onclick: () => removeGroup(index), title: "Erase these from the picture" }, "Remove");
+    const remove = element("button", { onclick: () => removeGroup(group.number), title: "Erase these from the picture" }, "Remove");
     return element("li", {}, swatch, group.name, element("b", {}, group.count), remove);
   }));
   draw();

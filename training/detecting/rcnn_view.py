@@ -11,8 +11,8 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import nms
 
 from training.config import Descriptor
-from training.counter.detections import PATCH, PATCH_REACH, Detections
-from training.counter.view import View
+from training.detecting.detections import PATCH, PATCH_REACH, Detections
+from training.detecting.view import View
 from training.networks.device import autocast, device
 from training.networks.maskrcnn import MOST_OVERLAP, Maps, MaskRcnn
 
@@ -21,7 +21,6 @@ _PIXELS_PER_PROPOSAL = 200
 
 class RcnnView(View):
     model: MaskRcnn
-    threshold = 0.5
 
     @cached_property
     @torch.inference_mode()
@@ -43,14 +42,9 @@ class RcnnView(View):
         kept = nms(boxes[0], scores[0], MOST_OVERLAP)  # an object counts once, however many classes claim it
         return boxes[0][kept].cpu(), scores[0][kept].cpu()
 
-    def glance(self, threshold: float) -> Detections:
+    def proposals(self, least_score: float) -> Detections:
         boxes, scores = self._scored
-        kept = scores >= threshold
-        return self._detections(boxes[kept], scores[kept], torch.ones(int(kept.sum()), PATCH, PATCH))
-
-    def everything(self) -> Detections:
-        boxes, scores = self._scored
-        kept = scores >= self.threshold
+        kept = scores >= least_score
         return self._detections(boxes[kept], scores[kept], self._masks(boxes[kept]))
 
     def inside(self, boxes: np.ndarray) -> Detections:
@@ -58,7 +52,7 @@ class RcnnView(View):
         return self._detections(local, torch.ones(len(boxes)), self._masks(local))
 
     @torch.inference_mode()
-    def embed(self, found: Detections, descriptor: Descriptor) -> Detections:
+    def describe(self, found: Detections, descriptor: Descriptor) -> Detections:
         boxes = torch.tensor(self.local(found.boxes), dtype=torch.float32, device=device())
         with autocast():
             return replace(found, embeddings=self.model.embed(*self._maps, [boxes], descriptor).cpu().numpy())
@@ -78,8 +72,6 @@ class RcnnView(View):
         return F.interpolate(F.pad(logits, (margin,) * 4, value=-4), (PATCH, PATCH), mode="bilinear")[:, 0]
 
     def _detections(self, boxes: Tensor, scores: Tensor, masks: Tensor) -> Detections:
-        corners, zeros = boxes.numpy(), np.zeros(len(boxes), int)
-        centers, unset = (corners[:, :2] + corners[:, 2:]) / 2, np.zeros((len(boxes), 0))
-        return Detections(centers, corners, scores.numpy(), zeros, zeros, masks.numpy(), unset).moved(
-            1 / self.scale, self.origin
-        )
+        corners = boxes.numpy()
+        centers = (corners[:, :2] + corners[:, 2:]) / 2
+        return Detections.of(centers, corners, scores.numpy(), masks.numpy()).moved(1 / self.scale, self.origin)

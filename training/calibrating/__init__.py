@@ -1,0 +1,1 @@
+"""Fitting the counter's calibration on labelled real pictures. docs/train.md describes it."""

@@ -1,0 +1,109 @@
+"""Deciding which proposals are of the exemplars' kind, by their likeness in the frozen features.
+
+Two logistic models do it. The first compares each proposal with the exemplars. Three exemplars say little about how
+much a kind varies, so the second compares it with all that the first accepted.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from training.counter.calibration import Calibration, Cues, log_odds, logit, sigmoid
+from training.counter.grouping import KIND_GAP, cluster
+from training.detecting.detections import Detections
+from training.detecting.finder import Proposals
+
+_LATE = 1  # the part of a look that the backbone's last block gives
+_LIKELY = 0.35  # proposals of a lower peak would fill the gaps between clusters
+_MOST_ANCHORS = 600  # proposals that the others are compared with, so that time stays linear
+_BEST = 6  # likeness is also measured from that of this rank, which the exemplars themselves do not fill
+_NEARNESS = 10  # how fast a neighbour's say falls with the cosine
+
+
+@dataclass(frozen=True)
+class Looks:
+    """Unit vectors of N objects."""
+
+    late: np.ndarray  # (N, C) the backbone's deepest features as they are
+    whitened: np.ndarray  # (N, D) all frozen features, without what is common in the picture
+
+    @classmethod
+    def of(cls, found: Detections, proposals: Proposals) -> "Looks":
+        return cls(proposals.parts(found.looks)[_LATE], proposals.whitened(found.looks))
+
+
+class Verifier:
+    """Judges one set of proposals, against any exemplars."""
+
+    def __init__(self, proposals: Proposals) -> None:
+        self.proposals, self.found = proposals, proposals.found
+        self.looks = Looks.of(self.found, proposals)
+
+    def probabilities(self, exemplars: Detections, calibration: Calibration) -> np.ndarray:
+        return sigmoid(log_odds(self.second_cues(self.first_cues(exemplars), calibration), calibration.second_round))
+
+    def first_cues(self, exemplars: Detections) -> Cues:
+        shown, scores = Looks.of(exemplars, self.proposals), self.found.scores
+        whitened = self.looks.whitened @ shown.whitened.mean(0)
+        return {
+            "bias": np.ones(len(scores)),
+            "peak": logit(scores),
+            "clarity": np.average(scores, weights=scores),
+            "likeness": -np.log(1.02 - self.looks.late @ shown.late.mean(0)),
+            "whitened_likeness": whitened - np.sort(whitened)[-_BEST:][0],
+            "separation": self._separations(exemplars),
+            "coarser_level": self.proposals.levels < 0,
+        }
+
+    def _separations(self, exemplars: Detections) -> np.ndarray:
+        """(N,) the gap between the cluster of each proposal's embedding and the exemplars'.
+
+        A kind that varies leaves no gap, and another kind does. An embedding tells size as it was shown, so those of
+        other levels cannot be compared.
+        """
+        main = self.proposals.levels == 0
+        likely = self.found[main & (self.found.scores > _LIKELY)]
+        points = np.vstack([exemplars.embeddings, likely.embeddings])
+        clusters = cluster(points, KIND_GAP)
+        members = [points[clusters == number] for number in range(clusters.max() + 1)]
+        means = np.array([part.mean(0) for part in members])
+        spreads = np.array([np.linalg.norm(part.std(0)) for part in members])
+        # The surest proposals stand for the kind too, since an exemplar may be atypical, or from another picture.
+        surest = len(exemplars) + np.argsort(-likely.scores, kind="stable")[: _BEST // 2]
+        own = np.unique(clusters[np.append(np.arange(len(exemplars)), surest)])
+        gaps = np.linalg.norm(means[:, None] - means[own], axis=2) - np.maximum(spreads[:, None], spreads[own])
+        nearest = (self.found.embeddings @ means.T - (means**2).sum(1) / 2).argmax(1)
+        peaks = np.bincount(clusters[len(exemplars) :], logit(likely.scores), len(means))
+        sizes = np.bincount(clusters[len(exemplars) :], minlength=len(means))
+        peaks = peaks / sizes.clip(1)
+        deficits = (peaks[own].max() - peaks).clip(0, 1) * (sizes > 1)
+        return main * ((gaps.min(1) - 0.3).clip(0) * deficits)[nearest]
+
+    def second_cues(self, first_cues: Cues, calibration: Calibration) -> Cues:
+        first = log_odds(first_cues, calibration.first_round)
+        weights = sigmoid(first) ** 2 + 1e-6
+        whitened = self.looks.whitened
+        # Each proposal's mean cosine to the other accepted ones, then how unusual that is among them.
+        likeness = (whitened @ (weights @ whitened) - weights) / (weights.sum() - weights + 1e-3)
+        likeness -= np.average(likeness, weights=weights)
+        typicality = likeness / np.sqrt(np.average(likeness**2, weights=weights) + 1e-3)
+        typicality = typicality.clip(-6, 3)
+        # In a crowd, peaks blur and fall while the density still counts right. Then more is expected than accepted.
+        main = self.proposals.levels == 0
+        expected = (self.found.masses * sigmoid(2 * typicality + 2))[main].sum()
+        return {
+            **{name: first_cues[name] for name in ("bias", "peak", "coarser_level")},
+            "first_round": first,
+            "typicality": typicality,
+            "mass": self.found.masses.clip(0, 1),
+            "shortfall": np.log((expected + 1) / (sigmoid(first[main]).sum() + 1)),
+            "neighbours": self._neighbours_say(first.clip(-4, 4)),
+        }
+
+    def _neighbours_say(self, logits: np.ndarray) -> np.ndarray:
+        """(N,) the mean of `logits` over the proposals that look most like each."""
+        anchors = np.arange(0, len(logits), len(logits) // _MOST_ANCHORS + 1)
+        cosines = self.looks.late @ self.looks.late[anchors].T
+        cosines[anchors, np.arange(len(anchors))] = -1
+        weights = np.exp(_NEARNESS * (cosines - cosines.max(1, keepdims=True))) * self.found.scores[anchors]
+        return weights @ logits[anchors] / weights.sum(1)
