@@ -7,7 +7,7 @@ import torch
 
 from training.retouching.coloring import recolor, relight
 from training.retouching.layer_files import Layer
-from training.retouching.shadows import LONGEST, cast
+from training.retouching.shadows import cast
 from training.retouching.smoothing import as_bytes
 from training.retouching.sprites import Sprite
 from training.retouching.windows import Window
@@ -15,6 +15,7 @@ from training.scene.composition import Composition
 from training.scene.frames import frame_window, placed, prototype_sprite, to_frame
 from training.scene.looks import Overlay, Recolor
 
+_LARGEST = 0.3  # of the picture's side; a larger instance casts the shadow of one this large, which bounds memory
 _FAINT = 1 / 512  # opacity that changes no 8-bit value
 
 
@@ -51,7 +52,7 @@ def instance_sprite(scene: Composition, index: int) -> Sprite | None:
     look, elements, originals = scene.look(index), scene.elements, scene.originals
     frame = to_frame(elements, index)
     canvas = Window.of(scene.photo)
-    canvas = canvas.grown(min(max(frame_window(frame).shape), max(canvas.shape)))  # its shadow may reach in
+    canvas = canvas.grown(round(_LARGEST * max(canvas.shape)))  # its shadow may reach in
     if look.source is None:
         window = frame_window(frame) & canvas
         if window.empty:
@@ -123,7 +124,7 @@ def _with_shadow(scene: Composition, index: int, cover: np.ndarray) -> Sprite | 
     sprite = instance_sprite(scene, index)
     if sprite is None or not sprite.alpha.any():
         return None
-    shadow = cast(sprite, scene.originals.parts.light, min(sprite.size, max(cover.shape) / LONGEST / 2))
+    shadow = cast(sprite, scene.originals.parts.light, min(sprite.size, _LARGEST * max(cover.shape)))
     window = shadow.window & Window.of(cover)
     if window.empty:
         return None
