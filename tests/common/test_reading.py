@@ -2,6 +2,7 @@ import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
+import tifffile
 from pictures import srgb_profile, swapped_profile
 from PIL import Image, ImageOps
 
@@ -40,7 +41,8 @@ def test_formats(photo, tmp_path, name, mode, tolerance):
 @pytest.mark.parametrize("suffix", ["png", "tif"])
 def test_twelve_and_sixteen_bits(photo, tmp_path, gain, grey, suffix):
     pixels = np.ascontiguousarray(photo[..., 1] if grey else photo)
-    imagecodecs.imwrite(path := tmp_path / f"a.{suffix}", pixels.astype(np.uint16) * gain)
+    write = tifffile.imwrite if suffix == "tif" else imagecodecs.imwrite
+    write(path := tmp_path / f"a.{suffix}", pixels.astype(np.uint16) * gain)
     assert (read_rgb(path) == np.atleast_3d(pixels)).all()
 
 

@@ -158,7 +158,10 @@ def test_bands_take_the_colours_that_gdal_names(path):
     ids=["1", "4", "8", "16"],
 )
 def test_white_is_zero_at_any_depth(path, stored, expected, bits):
-    tifffile.imwrite(path, stored, photometric="miniswhite", bitspersample=bits)
+    try:
+        tifffile.imwrite(path, stored, photometric="miniswhite", bitspersample=bits)
+    except NotImplementedError:
+        pytest.skip("this imagecodecs cannot write the test's input")
     assert np.array_equal(read_rgb(path)[..., 0], expected)
 
 
