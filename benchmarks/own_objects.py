@@ -1,4 +1,4 @@
-"""Photo -> fit -> dataset -> fine-tuned counter, judged on the other photos of the same FSC-147 class.
+"""Photo -> fit -> dataset -> taught counter, judged on the other photos of the same FSC-147 class.
 
 python benchmarks/own_objects.py FSC147_DIR PHOTO_NAME RUN
 """
@@ -18,8 +18,8 @@ others = [example for example in everything if example.kinds.keys() == first.kin
 training.fit(first.load(), first.exemplars()).save(out / "fit")
 recipe = Path(__file__).parents[1] / "datasets" / "own-objects.toml"
 measure(*SYNTHGEN, "coco-repeat", "--objects", out / "fit", "--recipe", recipe, "--n", 500, "--out", out / "data")
-measure(*REPEATS, "train", "detector", "--data", out / "data", "--weights", "shipped", "--preset", "tune", "--out", out)
-for name, weights in (("shipped", None), ("tuned", out)):
+measure(*REPEATS, "teach", out / "data", "--out", out / "taught")
+for name, weights in (("shipped", None), ("taught", out / "taught")):
     for exemplars in (True, False):
         figures = evaluate_counter(others, exemplars, weights=weights)
         print(

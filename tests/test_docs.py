@@ -15,9 +15,12 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("cards/*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 SHORT = ["detector.crop=64", "decoder.input_size=64", "detector.schedule.steps=1", "decoder.schedule.steps=1"]
+SHORTENING = {"train": [word for key in SHORT for word in ("--set", key)], "teach": ["--steps", "1"]}
+# teach.md needs labelled TIFFs, and has a test of its own in teaching/.
+RUN_HERE = [page for page in PAGES if BLOCK.search(page.read_text()) and page.stem != "teach"]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", RUN_HERE, ids=lambda page: page.stem)
 def test_the_commands_and_snippets_run(cli, page, tmp_path, monkeypatch):
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "hub")
     for name in ("photos", "datasets"):
@@ -32,7 +35,7 @@ def test_the_commands_and_snippets_run(cli, page, tmp_path, monkeypatch):
             exec(code, {})
             continue
         for words in (shlex.split(re.sub(r"--n \d+", "--n 4", line), comments=True) for line in code.splitlines()):
-            cli(*words, *(word for key in SHORT if words[1] == "train" for word in ("--set", key)))
+            cli(*words, *SHORTENING.get(words[1], []))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

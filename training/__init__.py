@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from training.learning.detection_dataset import DetectionDataset, collate
     from training.measuring.measurements import Measurements, measure
     from training.scene.scene import Scene, load_scene
+    from training.teaching.teach import teach
 
 __all__ = [
     "Count",
@@ -24,6 +25,7 @@ __all__ = [
     "fit",
     "load_scene",
     "measure",
+    "teach",
 ]
 _HOMES = {
     "Count": "training.counter.result",
@@ -36,6 +38,7 @@ _HOMES = {
     "fit": "training.fitting.methods",
     "load_scene": "training.scene.scene",
     "measure": "training.measuring.measurements",
+    "teach": "training.teaching.teach",
 }
 
 

@@ -10,12 +10,22 @@ from synthgen.common import console
 from synthgen.common.console import ONCE
 from synthgen.common.errors import InputError
 from training import require_torch
-from training.commands import app, calibrate, count, cut, edit, evaluate, fit, options, train
+from training.commands import app, calibrate, count, cut, edit, evaluate, fit, options, teach, train
 from training.commands.options import PATH
 
 
 @click.group(
-    commands=[count.count, fit.fit, edit.edit, cut.cut, app.app, train.train, calibrate.calibrate, evaluate.evaluate],
+    commands=[
+        count.count,
+        teach.teach,
+        fit.fit,
+        edit.edit,
+        cut.cut,
+        app.app,
+        train.train,
+        calibrate.calibrate,
+        evaluate.evaluate,
+    ],
     invoke_without_command=True,
     context_settings=console.CONTEXT,
 )

@@ -65,11 +65,12 @@ def count(
     if settings["exemplars"] and len(pictures) > 1 and "exemplar_image" not in settings:
         raise InputError("--box: with several pictures, say which one the boxes are drawn on with --exemplar-image")
     counter = Counter(**settings)
+    settings |= {"channel": counter.channel, "z": counter.z}  # taught weights may have chosen them
     for path in left_out:
         click.echo(f"{click.format_filename(path)}: left out, since its format is not read; save it as TIFF", err=True)
 
     def measure(path: Path) -> Measurements:
-        return measurer(counter(path), path, settings.get("channel"), settings.get("z"))
+        return measurer(counter(path), path, settings["channel"], settings["z"])
 
     if not out:
         return _report(

@@ -11,7 +11,7 @@ from synthgen.common.console import ONCE
 from synthgen.common.errors import InputError
 
 PATH = click.Path(path_type=Path)
-_PRESETS = click.Choice(["quick", "standard", "paper", "tune"])
+_PRESETS = click.Choice(["quick", "standard", "paper"])
 
 
 class Number(click.FloatRange):

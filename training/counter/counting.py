@@ -1,6 +1,7 @@
 """`training.count`."""
 
 import math
+import os
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,8 +18,10 @@ from training.counter.candidates import Candidates
 from training.counter.discovery import discover
 from training.counter.doubt import Doubts
 from training.counter.grouping import DEFAULT_GRANULARITY
+from training.counter.recognizing import count_taught
 from training.counter.result import DEFAULT_SENSITIVITY, Count, Search, require_share
 from training.counter.sizes import like_sizes, other_sizes, rank_levels
+from training.counter.taught import load_taught
 from training.detecting import survey
 from training.detecting.clicks import exemplar_boxes
 from training.detecting.finder import Finder, Prompt, box_size, geometric_mean, stretch_for
@@ -65,11 +68,15 @@ class Counter:
         self.exemplars, self.channel, self.z, self.weights = exemplars, channel, z, weights
         self.granularity, self.sensitivity, self.size = granularity, sensitivity, size
         self.model, self.calibration = load_detector(weights), load_calibration(weights)
+        self._taught, self._given = load_taught(weights), (channel, z)
+        if self._taught:
+            self.channel = self._taught.channel if channel is None else channel
+            self.z = self._taught.z if z is None else z
         self.descriptor = choose_descriptor(self.model, descriptor)
         self._is_seeded = match == "seeds" or not isinstance(self.model, Detector)
         self._shown: _Shown | None = None
         if exemplar_image is not None:
-            pixels = as_rgb(exemplar_image, channel, z)
+            pixels = self._read(exemplar_image)
             if not (boxes := exemplar_boxes(exemplars, pixels, weights)):
                 raise InputError(
                     Keyword("exemplar_image"), ": needs at least one box on it; give ", Keyword("exemplars")
@@ -77,12 +84,20 @@ class Counter:
             self._shown = self._rescaled(self._show(pixels, boxes)[1])
 
     def __call__(self, image: Picture) -> Count:
-        pixels = as_rgb(image, self.channel, self.z)
+        pixels = self._read(image)
         if self._shown:
             return self._like(pixels, self._finder(pixels, self._shown.stretch), self._shown, drawn_here=False)
         if boxes := exemplar_boxes(self.exemplars, pixels, self.weights):
             return self._like(pixels, *self._show(pixels, boxes), drawn_here=True)
+        if self._taught:
+            candidates, size = count_taught(self.model, pixels, self._taught, self.calibration, self.size)
+            return self._count(pixels, candidates, size, had_exemplars=True)
         return self._at_size(pixels, self.size) if self.size else self._at_best_size(pixels)
+
+    def _read(self, image: Picture) -> np.ndarray:
+        """A taught channel and plane are those of files. A picture in memory has been chosen already."""
+        channel, z = (self.channel, self.z) if isinstance(image, str | os.PathLike) else self._given
+        return as_rgb(image, channel, z)
 
     def _finder(self, pixels: np.ndarray, stretch: float = 1) -> Finder:
         return Finder(self.model, pixels, self.descriptor, stretch)

@@ -28,6 +28,7 @@ from training.networks.detector import (
 from training.networks.device import autocast, device
 from training.networks.masks import Masks
 from training.networks.matcher import Template
+from training.networks.tuned import TunedTemplate
 
 _SAME_OBJECT = 0.7  # two peaks that share more of a mask are one object. Less would lose objects that overlap
 
@@ -48,10 +49,13 @@ class CenterView(View):
             return self.model.template(self.features, local)
 
     @torch.inference_mode()
-    def maps(self, template: Template | None = None) -> Tensor:
+    def maps(self, template: Template | TunedTemplate | None = None) -> Tensor:
         """The head's (channels, h, w) output, with centres as probabilities."""
         with autocast():
-            maps = self.model.head(self.features, template)[0].cpu()
+            if isinstance(template, TunedTemplate):
+                maps = template.maps(self.features)[0].cpu()
+            else:
+                maps = self.model.head(self.features, template)[0].cpu()
         maps[HEAT].sigmoid_()
         return maps
 
@@ -59,7 +63,7 @@ class CenterView(View):
     def _unprompted(self) -> Tensor:
         return self.maps()
 
-    def proposals(self, least_score: float, template: Template | None = None) -> Detections:
+    def proposals(self, least_score: float, template: Template | TunedTemplate | None = None) -> Detections:
         """With a `template`, only of objects like it."""
         return self.peaks(self._unprompted if template is None else self.maps(template), least_score)
 

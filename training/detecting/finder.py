@@ -19,8 +19,9 @@ from training.networks.detector import Detector
 from training.networks.device import device
 from training.networks.loading import Model, choose_descriptor
 from training.networks.matcher import Template, Whitening
+from training.networks.tuned import TunedTemplate
 
-Templates = Sequence[Template | None]
+Templates = Sequence[Template | TunedTemplate | None]
 
 LEAST_SCORE = 0.08  # nearly every true object has a peak this high; the verifier sorts out the rest
 MAX_ZOOM = 4.0
@@ -42,7 +43,7 @@ _KEPT_VIEWS = 6
 class Prompt:
     """One kind, as its exemplars show it."""
 
-    template: Template | None  # Mask R-CNN takes none
+    template: Template | TunedTemplate | None  # Mask R-CNN takes none
     exemplars: Detections
     zoom: float
 

@@ -16,6 +16,7 @@ from synthgen.common.swaps import settle
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parents[1] / "weights"
+TAUGHT = "taught."  # begins the names of the tensors that teaching stores beside a detector's own
 # Version 0.1.0 stored no checksums. These are those of the weights that it shipped, by kind and training seconds.
 _RELEASED_CHECKSUMS = {
     ("detector", 2949.4824319159907): "a58453f769fde72d5bee6f8853fdc2053563f36c0e3c20beaf363420e9717d23",
@@ -95,6 +96,6 @@ def locate(weights: str | Path | None, kind: str) -> Path:
 
 def restore(model: nn.Module, tensors: dict[str, Tensor], path: Path) -> None:
     try:
-        model.load_state_dict(tensors)
+        model.load_state_dict({name: tensor for name, tensor in tensors.items() if not name.startswith(TAUGHT)})
     except RuntimeError:
         raise InputError(f"{path}: its tensors do not fit the model that the settings describe") from None
