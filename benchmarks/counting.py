@@ -17,7 +17,6 @@ from torchvision.models.detection import maskrcnn_resnet50_fpn
 import training
 from synthgen.common.drawing import resize, save_picture
 from synthgen.common.reading import image_files, read_rgb
-from training.app.workspace import Workspace
 
 
 def report(name, call, inputs):
@@ -38,8 +37,6 @@ report("`training.count`", lambda photo: training.count(photo).labels, photos)
 with torch.inference_mode():
     tensors = [[torch.from_numpy(photo).permute(2, 0, 1) / 255] for photo in photos[:4]]
     report("Mask R-CNN R50-FPN, random weights, 100 masks", peer, tensors)
-page = Workspace(None, "", seeds(25, 20))
-report("the page's slider, 500 objects", lambda value: (page.regroup(value), page.state()), [0, 0.25, 0.5, 0.75, 1])
 
 with tempfile.TemporaryDirectory() as folder:
     save_picture(path := Path(folder, "large.jpg"), seeds(125, 80))

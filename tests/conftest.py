@@ -1,10 +1,12 @@
 import os
+import shutil
 import sys
 from collections import namedtuple
 
 import hypothesis
 import pytest
 from pictures import two_kinds
+from PIL import Image
 
 from synthgen import Generator, load_recipe, write_dataset
 from synthgen.common import console
@@ -63,3 +65,26 @@ def shards(tmp_path_factory):
 @pytest.fixture(scope="session")
 def table():
     return two_kinds()
+
+
+@pytest.fixture(scope="session")
+def counted_folder(table, tmp_path_factory):
+    """A project of `table` as a.png and mirrored as b.png, both counted. Tests must not change it."""
+    from training import Project
+
+    folder = tmp_path_factory.mktemp("counted")
+    Image.fromarray(table.image).save(folder / "a.png")
+    Image.fromarray(table.image[:, ::-1]).save(folder / "b.png")
+    with Project(folder) as project:
+        for name in project.names:
+            project.row(name)
+    return folder
+
+
+@pytest.fixture
+def project(counted_folder, tmp_path):
+    """An open copy of `counted_folder`."""
+    from training import Project
+
+    with Project(shutil.copytree(counted_folder, tmp_path / "project")) as opened:
+        yield opened

@@ -29,6 +29,10 @@ def two_kinds():
     return Table(noisy.clip(0, 255).astype(np.uint8), labels, discs, squares)
 
 
+def middle(box):
+    return (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+
+
 def lattice(columns, rows, pitch=30):
     image = np.full((rows * pitch, columns * pitch, 3), 230, np.uint8)
     centers = (np.indices((columns, rows)).reshape(2, -1).T + 0.5) * pitch

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from training.fitting.methods import fit
     from training.learning.detection_dataset import DetectionDataset, collate
     from training.measuring.measurements import Measurements, measure
+    from training.project.project import Project
     from training.scene.scene import Scene, load_scene
     from training.teaching.teach import teach
 
@@ -19,6 +20,7 @@ __all__ = [
     "Counter",
     "DetectionDataset",
     "Measurements",
+    "Project",
     "Scene",
     "collate",
     "count",
@@ -32,6 +34,7 @@ _HOMES = {
     "Counter": "training.counter.counting",
     "DetectionDataset": "training.learning.detection_dataset",
     "Measurements": "training.measuring.measurements",
+    "Project": "training.project.project",
     "Scene": "training.scene.scene",
     "collate": "training.learning.detection_dataset",
     "count": "training.counter.counting",

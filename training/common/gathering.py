@@ -23,7 +23,7 @@ def gather(inputs: list[Path], passed_over: Sequence[Path] = ()) -> tuple[dict[P
     for given in inputs:
         paths = [given]
         if given.is_dir():
-            paths = [path for path in image_files(given) if not _is_result(path) and path.resolve() not in others]
+            paths = [path for path in image_files(given) if not is_result(path) and path.resolve() not in others]
             unread = unread_picture_files(given)
             left_out += unread
             if not paths:
@@ -47,6 +47,6 @@ def relative_names(paths: Sequence[PurePath], folders: Sequence[PurePath]) -> li
     return ["/".join(["-".join(re.findall(r"\w+", path.anchor)), *path.parts[1:]]) for path in paths]
 
 
-def _is_result(path: Path) -> bool:
+def is_result(path: Path) -> bool:
     pictures = (path.name.removesuffix(ending) for ending in _RESULT_ENDINGS if path.name.endswith(ending))
     return any(Path(picture).suffix.lower() in SUFFIXES for picture in pictures)

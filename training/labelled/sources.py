@@ -14,6 +14,7 @@ from synthgen.common.errors import InputError
 from synthgen.common.rasters.planes import Plane
 from training.labelled.from_coco import read_coco_file
 from training.labelled.from_pictures import read_label_pictures
+from training.labelled.from_project import is_project, read_project
 from training.labelled.from_shards import read_shards
 from training.labelled.from_yolo import read_yolo
 from training.labelled.pictures import LabelledPicture, Reading
@@ -55,6 +56,8 @@ def _read_source(source: Path, reading: Reading) -> list[LabelledPicture]:
         raise InputError(f"{source}: no such folder")
     if (source / "manifest.json").is_file():
         return list(read_shards(source))
+    if is_project(source) and (checked := list(read_project(source, reading.notes))):
+        return checked
     folder = source if source.is_dir() else source.parent
     pictures = _with_partial_list(folder / PARTIAL_LIST, _read_files(source, reading))
     # Tools also export the pictures that nobody has got to yet, whose objects must not be learnt as background.
@@ -75,6 +78,8 @@ def _read_files(source: Path, reading: Reading) -> list[LabelledPicture]:
     if not coco_files:
         pictures = list(read_yolo(source, reading)) or list(read_label_pictures(source, reading))
     if not pictures and not coco_files:
+        if is_project(source):
+            raise InputError(f"{source}: none of its pictures is checked; check some on the page first")
         for file in json_files:
             coco.read_coco(file)  # says what is wrong with it
         raise InputError(
