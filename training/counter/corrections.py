@@ -10,7 +10,8 @@ from training.detecting.detections import Detections
 
 _NEIGHBOURS = 5
 _MARGIN = 2.0  # the log-odds that a corrected object should have had, for or against
-_SHARPNESS, _COMMON, _NOISE = 2.0, 0.1, 0.3
+_SHARPNESS = 2.0  # more spreads a correction to fewer objects
+_NOISE = 1.0  # less trusts a single correction more
 
 
 def learn(candidates: Candidates) -> Candidates:
@@ -33,9 +34,9 @@ def learn(candidates: Candidates) -> Candidates:
 
 
 def _kernel(candidates: Candidates, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Likeness, from 0 to 1, above a common part that moves the whole kind's threshold."""
+    """Likeness, from 0 to 1."""
     cosines = candidates.looks[rows].astype(np.float32) @ candidates.looks[columns].astype(np.float32).T
-    return _COMMON + np.exp(_SHARPNESS * (cosines - 1))
+    return np.exp(_SHARPNESS * (cosines - 1))
 
 
 def size_near(found: Detections, pixel: np.ndarray) -> float | None:
