@@ -22,6 +22,7 @@ _MOST_KINDS, _EXEMPLARS = 6, 4
 _MOST_COMPARED = 400  # of a cluster's members, the surest
 _SAME_KIND = 0.6  # a kind is part of a more prominent one that also claims this share of its objects
 _SPREADS = 1.5  # unless their embeddings are this many spreads apart, as those of two exact colours of one shape are
+_SURELY_SAME = 0.85  # above this share, embeddings no longer keep them apart
 
 
 @dataclass(frozen=True)
@@ -134,8 +135,9 @@ def distinct(kinds: list[Kind]) -> list[Kind]:
 
 
 def _repeats(kind: Kind, earlier: Kind) -> bool:
-    if claimed_share(kind.members, earlier.members) < _SAME_KIND:
-        return False
+    claimed = claimed_share(kind.members, earlier.members)
+    if not _SAME_KIND < claimed < _SURELY_SAME:
+        return claimed > _SAME_KIND
     same_size = like_sizes(geometric_mean(kind.members.sizes), geometric_mean(earlier.members.sizes))
     gap = np.linalg.norm(kind.exemplars.embeddings.mean(0) - earlier.exemplars.embeddings.mean(0))
     return bool(gap < KIND_GAP + _SPREADS * max(kind.spread, earlier.spread)) or not same_size
