@@ -7,6 +7,7 @@ import numpy as np
 from training.counter.candidates import Candidates, Mark
 
 _LEAST_SIZE = 5  # pixels across; below this even the greatest zoom shows little
+_LEAST_UNDECIDED = 2  # fewer objects than this are no cause for doubt, however small the count
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Doubts:
         if (size := np.median(candidates.found[chosen].sizes)) < _LEAST_SIZE:
             return f"the objects are only {size:.0f} pixels across; use a picture of higher resolution"
         if (share := undecided_share(candidates, len(chosen))) > self.limit:
-            undecided = max(round(share * len(chosen)), 2)
+            undecided = round(share * len(chosen))
             return f"about {undecided} objects could go either way; look at the overlay, and {show}"
         return None
 
@@ -42,4 +43,5 @@ class Doubts:
 def undecided_share(candidates: Candidates, total: int) -> float:
     """The number of wrong decisions that the scores themselves expect, over the count."""
     scores = candidates.found.scores[candidates.chosen(0.05)]
-    return float(np.minimum(scores, 1 - scores).sum() / max(total, 1))
+    undecided = float(np.minimum(scores, 1 - scores).sum())
+    return undecided / max(total, 1) if undecided >= _LEAST_UNDECIDED else 0.0
