@@ -306,7 +306,7 @@ def test_a_first_visit_whose_download_of_the_backbone_fails(tab, counted_folder,
     with command("--port", 0, HF_HUB_CACHE=str(cache), HF_HUB_OFFLINE="1", XDG_DATA_HOME=str(tmp_path)) as address:
         tab.goto(address)
         tab.get_by_role("button", name="Try a sample").click()
-        expect(tab.locator("#problem")).to_contain_text("this backbone is downloaded from huggingface.co once")
+        expect(tab.locator("#problem")).to_contain_text("this network is downloaded from huggingface.co once")
         shutil.rmtree(cache, ignore_errors=True)
         cache.symlink_to(HF_HUB_CACHE)
         tab.click("#retry")

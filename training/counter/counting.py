@@ -24,7 +24,7 @@ from training.counter.sizes import like_sizes, other_sizes, rank_levels
 from training.counter.taught import load_taught
 from training.detecting import survey
 from training.detecting.clicks import exemplar_boxes
-from training.detecting.finder import Finder, Prompt, box_size, geometric_mean, stretch_for
+from training.detecting.finder import MAX_ZOOM, Finder, Prompt, box_size, geometric_mean, stretch_for
 from training.networks.detector import Detector
 from training.networks.loading import choose_descriptor, load_detector
 
@@ -117,7 +117,9 @@ class Counter:
         """For pictures whose objects are `self.size` across, if that is given, and not as large as the exemplars."""
         if not self.size:
             return shown
-        prompts = [replace(prompt, zoom=prompt.zoom * shown.size / self.size) for prompt in shown.prompts]
+        prompts = [
+            replace(prompt, zoom=min(prompt.zoom * shown.size / self.size, MAX_ZOOM)) for prompt in shown.prompts
+        ]
         return replace(shown, prompts=prompts, size=self.size)
 
     def _like(self, pixels: np.ndarray, finder: Finder, shown: _Shown, drawn_here: bool) -> Count:

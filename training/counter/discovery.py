@@ -26,7 +26,7 @@ _SURELY_SAME = 0.85  # above this share, embeddings no longer keep them apart
 
 
 @dataclass(frozen=True)
-class Kind:
+class FoundKind:
     """A kind that was discovered, before it is known whether it is worth counting."""
 
     spread: float  # of the embeddings in the cluster that its exemplars came from
@@ -53,7 +53,7 @@ def _capped(scores: np.ndarray, chance: float) -> np.ndarray:
     return scores if chance > 0.5 else scores * chance
 
 
-def find_kinds(finder: Finder, size: float, calibration: Calibration) -> list[Kind]:
+def find_kinds(finder: Finder, size: float, calibration: Calibration) -> list[FoundKind]:
     """The surest first. Several may be the same."""
     zoom = finder.zoom_for(size)
     sample = finder
@@ -68,10 +68,10 @@ def find_kinds(finder: Finder, size: float, calibration: Calibration) -> list[Ki
         return []
     # The unprompted head goes along, since only it hints at objects that are far smaller than the exemplars.
     _, *searches = finder.proposals(zoom, [None, *(prompt.template for prompt in prompts)])
-    kinds: list[Kind] = []
+    kinds: list[FoundKind] = []
     for (spread, exemplars), prompt, proposals in zip(seeds, prompts, searches, strict=True):
         verified = verify(proposals, prompt.exemplars, calibration)
-        kinds.append(Kind(spread, exemplars, proposals.found.scores, verified, _likely(verified)))
+        kinds.append(FoundKind(spread, exemplars, proposals.found.scores, verified, _likely(verified)))
     return sorted((kind for kind in kinds if len(kind.members) > 1), key=lambda kind: -kind.exemplars.scores.mean())
 
 
@@ -125,16 +125,16 @@ def _typical(looks: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return compared[np.argsort(-fitness, kind="stable")[:_EXEMPLARS]]
 
 
-def distinct(kinds: list[Kind]) -> list[Kind]:
+def distinct(kinds: list[FoundKind]) -> list[FoundKind]:
     """Without those that find an earlier kind again, or its parts, or groups of it."""
-    kept: list[Kind] = []
+    kept: list[FoundKind] = []
     for kind in kinds:
         if not any(_repeats(kind, earlier) for earlier in kept):
             kept.append(kind)
     return kept
 
 
-def _repeats(kind: Kind, earlier: Kind) -> bool:
+def _repeats(kind: FoundKind, earlier: FoundKind) -> bool:
     claimed = claimed_share(kind.members, earlier.members)
     if not _SAME_KIND < claimed < _SURELY_SAME:
         return claimed > _SAME_KIND
@@ -143,7 +143,7 @@ def _repeats(kind: Kind, earlier: Kind) -> bool:
     return bool(gap < KIND_GAP + _SPREADS * max(kind.spread, earlier.spread)) or not same_size
 
 
-def kind_cues(kinds: list[Kind]) -> Cues:
+def kind_cues(kinds: list[FoundKind]) -> Cues:
     seed_scores = np.array([kind.exemplars.scores.mean() for kind in kinds])
     return {
         "bias": np.ones(len(kinds)),

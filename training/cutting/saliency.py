@@ -29,7 +29,8 @@ def saliency(photo: np.ndarray) -> np.ndarray:
     columns = min(max(int(math.sqrt(_PATCHES * width / height)), 10), _PATCHES // 10)
     rows = _PATCHES // columns
     pixels = torch.from_numpy(resize(photo, columns * TOKEN, rows * TOKEN)).to(device())
-    (features,) = frozen_vit(DINOV2_SMALL, (_BLOCK,))(normalize(pixels[None]))
+    # In tiles, patches would differ by their tile's surroundings.
+    (features,) = frozen_vit(DINOV2_SMALL, (_BLOCK,))(normalize(pixels[None]), tiled=False)
     patches = features[0].flatten(1).T.float().cpu()
     patches = F.normalize(patches - patches.mean(1, keepdim=True), dim=1)
     places = torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).float()

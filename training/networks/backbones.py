@@ -54,18 +54,22 @@ def pretrained(name: str, **options: Any) -> Any:
 
 
 def _hub_file(name: str) -> str:
-    """From the local cache or, the first time only, from the Hugging Face hub."""
+    repository, revision = (f"timm/{name}", _REVISIONS[name]) if name in _REVISIONS else (_repository(name), None)
+    return download(repository, "model.safetensors", revision)
+
+
+def download(repository: str, name: str, revision: str | None) -> str:
+    """A file's path: from the local cache or, the first time only, from the Hugging Face hub."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    repository, revision = (f"timm/{name}", _REVISIONS[name]) if name in _REVISIONS else (_repository(name), None)
-    if isinstance(file := try_to_load_from_cache(repository, "model.safetensors", revision=revision), str):
+    if isinstance(file := try_to_load_from_cache(repository, name, revision=revision), str):
         return file
     try:
-        return hf_hub_download(repository, "model.safetensors", revision=revision)
+        return hf_hub_download(repository, name, revision=revision)
     except Exception as error:  # the hub client raises its transport's errors as well as its own
         raise InputError(
-            f"{repository}: this backbone is downloaded from huggingface.co once, and that failed "
+            f"{repository}: this network is downloaded from huggingface.co once, and that failed "
             f"({type(error).__name__}); connect, or copy ~/.cache/huggingface from a machine that has it"
         ) from None
 
@@ -98,13 +102,13 @@ class FrozenViT:
         self._run, self.width, self._patch = run, width, patch
 
     @torch.no_grad()
-    def __call__(self, images: Tensor) -> list[Tensor]:
+    def __call__(self, images: Tensor, tiled: bool = True) -> list[Tensor]:
         """(B, width, H / TOKEN, W / TOKEN) for each block, from what `normalize` gives."""
         rows, columns = (side // TOKEN for side in images.shape[2:])
         if self._patch != TOKEN:
             images = F.interpolate(images, (rows * self._patch, columns * self._patch), mode="bilinear")
         images = images.to(fast_dtype())
-        if rows * columns <= _ONE_PASS:
+        if not tiled or rows * columns <= _ONE_PASS:
             return [block.permute(0, 3, 1, 2) for block in self._tokens(images)]
         whole: list[Tensor] = []
         for (left, top, right, bottom), window in tiles(columns, rows, _TILE, _TILE_MARGIN):

@@ -1,6 +1,5 @@
 """SAM 2.1 (Ravi et al., 2024; Apache 2.0), which outlines whatever a point or a box in a picture points at."""
 
-import logging
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from synthgen.common.errors import InputError
-from training.networks.backbones import normalize
+from training.networks.backbones import download, normalize
 from training.networks.device import device, fast_dtype
 
 # Half the side that it was trained at. That is five times as fast, and enough, as it is shown one object closely.
@@ -31,7 +29,8 @@ class Segmenter:
 
         transformers_logging.set_verbosity_error()
         transformers_logging.disable_progress_bar()
-        folder = _download()
+        download(_REPOSITORY, "model.safetensors", _REVISION)
+        folder = Path(download(_REPOSITORY, "config.json", _REVISION)).parent
         config: Any = Sam2Config.from_pretrained(folder)
         config.prompt_encoder_config.image_size = SIDE
         config.vision_config.backbone_feature_sizes = [[SIDE // stride] * 2 for stride in (4, 8, 16)]
@@ -67,20 +66,3 @@ class Segmenter:
 @cache
 def load_segmenter() -> Segmenter:
     return Segmenter()
-
-
-def _download() -> Path:
-    """The model's folder, from the local cache or, the first time only, from the Hugging Face hub."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    for name in ("config.json", "model.safetensors"):
-        file = try_to_load_from_cache(_REPOSITORY, name, revision=_REVISION)
-        try:
-            path = Path(file if isinstance(file, str) else hf_hub_download(_REPOSITORY, name, revision=_REVISION))
-        except Exception as error:  # the hub client raises its transport's errors as well as its own
-            raise InputError(
-                f"{_REPOSITORY}: this model is downloaded from huggingface.co once, and that failed "
-                f"({type(error).__name__}); connect, or copy ~/.cache/huggingface from a machine that has it"
-            ) from None
-    return path.parent
