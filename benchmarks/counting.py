@@ -1,4 +1,4 @@
-"""Warm counting beside Mask R-CNN, the page's slider, and a 24-megapixel picture.
+"""Warm counting beside Mask R-CNN, and a 24-megapixel picture.
 
 python benchmarks/counting.py PHOTO_FOLDER
 """
@@ -26,13 +26,13 @@ def report(name, call, inputs):
         start = time.perf_counter()
         call(item)
         seconds.append(time.perf_counter() - start)
-    print(f"| {name} | {statistics.median(seconds):.2f} | {max(seconds):.2f} |")
+    print(f"| {name} | {len(inputs)} | {statistics.median(seconds):.2f} | {max(seconds):.2f} |")
 
 
 files = image_files(Path(sys.argv[1]))
 photos = [resize(read_rgb(path), 576, 384) for path in files[:: max(len(files) // 20, 1)]]
 peer = maskrcnn_resnet50_fpn(weights=None, weights_backbone=None, num_classes=2, min_size=384).eval()
-print(f"| 384x576, warm | Median of {len(photos)}, s | Slowest, s |\n|---|---|---|")
+print("| 384x576, warm | Photos | Median, s | Slowest, s |\n|---|---|---|---|")
 report("`training.count`", lambda photo: training.count(photo).labels, photos)
 with torch.inference_mode():
     tensors = [[torch.from_numpy(photo).permute(2, 0, 1) / 255] for photo in photos[:4]]
