@@ -12,7 +12,7 @@ from synthgen import Dataset, InputError
 from training.config import CropsConfig, load_config
 from training.evaluation.likeness import psnr
 from training.evaluation.metrics import mask_iou
-from training.fitting.crops import _select
+from training.fitting.paper.crops import _select
 from training.networks import decoder
 from training.scene.elements import Elements
 from training.scene.renderer import Raster

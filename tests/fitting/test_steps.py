@@ -12,13 +12,13 @@ from synthgen.common import draws
 from training.common.geometry import rotation
 from training.config import CropsConfig
 from training.fitting.alignment import align, rank_by_likeness
-from training.fitting.crop_bank import Crop, CropBank, random_crop
-from training.fitting.crop_losses import crop_losses
 from training.fitting.ground import separate_ground
 from training.fitting.layering import restack
-from training.fitting.merging import merge_parts
 from training.fitting.misfit import Target, misfit
 from training.fitting.objects import mask_moments
+from training.fitting.paper.crop_bank import Crop, CropBank, random_crop
+from training.fitting.paper.crop_losses import crop_losses
+from training.fitting.paper.merging import merge_parts
 from training.fitting.priors import prototype_pull
 from training.fitting.refinement import Refinement
 from training.fitting.search import better_poses

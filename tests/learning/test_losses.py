@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from training.config import CropsConfig
-from training.fitting.losses import exemplar_loss, location_loss, reconstruction_loss, ssim
+from training.fitting.paper.losses import exemplar_loss, location_loss, reconstruction_loss, ssim
 from training.learning.detector_targets import bumps
 from training.learning.detector_training import box_loss, density_loss, heat_loss
 from training.learning.triplet import batch_all_triplet

@@ -16,11 +16,10 @@ from training.commands.options import PATH, Number
 
 
 def pair(text: str) -> tuple[float, float]:
-    try:
-        x, y = map(float, text.strip(" []()").split(","))
-    except ValueError:
-        raise ValueError(f"expected two numbers such as 10,-4, not {text!r}") from None
-    return x, y
+    numbers = options.parse_numbers(text)
+    if len(numbers) != 2:
+        raise ValueError(f"expected two numbers such as 10,-4, not {text!r}")
+    return numbers[0], numbers[1]
 
 
 def ids(text: str) -> list[int]:

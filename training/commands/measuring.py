@@ -8,7 +8,7 @@ import click
 
 from synthgen.common.console import ONCE
 from synthgen.common.errors import InputError
-from training.commands.options import PATH, Number
+from training.commands.options import PATH, Number, parse_numbers
 
 if TYPE_CHECKING:
     from training.measuring.regions import Named
@@ -31,10 +31,7 @@ def parse_region(text: str) -> "Named":
     name, source = text.split("=", 1) if "=" in text and not Path(text).is_file() else ("", text)
     if Path(source).is_file():
         return Named(name.strip(), Path(source))
-    try:
-        numbers = [float(word) for word in source.strip(" []()").split(",")]
-    except ValueError:
-        numbers = []
+    numbers = parse_numbers(source)
     if len(numbers) not in (3, 4):
         raise InputError(f"--region {text}: is no file, and not X0,Y0,X1,Y1 or X,Y,RADIUS")
     return Named(name.strip(), numbers)

@@ -32,6 +32,14 @@ def plane(text: str) -> str | int:
     return int(text)
 
 
+def parse_numbers(text: str) -> list[float]:
+    """Those of a list with commas, which may be in brackets. Anything else gives none."""
+    try:
+        return [float(word) for word in text.strip(" []()").split(",")]
+    except ValueError:
+        return []
+
+
 def parse_boxes(texts: Sequence[str]) -> dict[str, list[list[float]]]:
     """Boxes and clicks by kind, from `[NAME=]X0,Y0,X1,Y1` and `[NAME=]X,Y` texts."""
     from training.common.inputs import UNNAMED
@@ -39,10 +47,7 @@ def parse_boxes(texts: Sequence[str]) -> dict[str, list[list[float]]]:
     table: dict[str, list[list[float]]] = {}
     for text in texts:
         name, _, numbers = text.rpartition("=")
-        try:
-            place = [float(number) for number in numbers.strip(" []()").split(",")]
-        except ValueError:
-            place = []
+        place = parse_numbers(numbers)
         if len(place) not in (2, 4):
             raise InputError(f"--box {text}: expected [NAME=]X0,Y0,X1,Y1, or [NAME=]X,Y for a click")
         table.setdefault(name.strip() or UNNAMED, []).append(place)

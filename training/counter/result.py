@@ -46,6 +46,7 @@ class Count:
     search: Search
     granularity: float = DEFAULT_GRANULARITY
     sensitivity: float = DEFAULT_SENSITIVITY
+    painted: np.ndarray | None = None  # the `labels`, where they are given and not painted from the masks
 
     @classmethod
     def of(
@@ -99,6 +100,8 @@ class Count:
     @cached_property
     def labels(self) -> np.ndarray:
         """(H, W): 0 is the ground, and object i is i + 1."""
+        if self.painted is not None:
+            return self.painted
         found, kinds = self.detections, self.candidates.found.kinds[self.chosen]
         # A small kind claims pixels more strongly than a large one, or a cell would hide its nucleus.
         mean_areas = np.bincount(kinds, found.areas) / np.bincount(kinds).clip(1)
@@ -151,10 +154,12 @@ class Count:
         """Just the objects of a (total,) boolean array, each with the pixels that it has now."""
         left_out = np.setdiff1d(np.arange(len(self.candidates.marks)), self.chosen[kept])
         candidates = self.candidates.marked(left_out, Mark.BARRED)
-        fewer = replace(self, candidates=candidates, chosen=self.chosen[kept], group_numbers=self.group_numbers[kept])
+        fewer = self._with(self.names, candidates, self.chosen[kept], self.group_numbers[kept])
         renumbered = np.append(0, np.cumsum(kept) * kept).astype(np.int32)
-        vars(fewer)["labels"] = renumbered[self.labels]  # painted anew, objects would spread into those left out
-        return fewer
+        return replace(fewer, painted=renumbered[self.labels])  # painted anew, they would spread into those left out
+
+    def _with(self, names: list[str], candidates: Candidates, chosen: np.ndarray, numbers: np.ndarray) -> "Count":
+        return Count(self.image, names, candidates, chosen, numbers, self.search, self.granularity, self.sensitivity)
 
     def add(self, x: float, y: float, group: str | None = None) -> "Count":
         """With one more object, which covers a pixel. `group` is a key of `counts`, or a new name.
@@ -178,7 +183,7 @@ class Count:
             np.append(self.chosen, len(candidates.marks) - 1),
             np.append(self.group_numbers, names.index(group)),
         )
-        return replace(self, names=names, candidates=candidates, chosen=chosen, group_numbers=numbers)
+        return self._with(names, candidates, chosen, numbers)
 
     def _likeliest_group(self, pixel: np.ndarray) -> str:
         found = self.candidates.found
@@ -196,7 +201,7 @@ class Count:
             raise InputError(f"point {x:g},{y:g}: no counted object is there")
         candidates = self.candidates.decided(self.chosen[index], Mark.REMOVED, self.chosen)
         chosen, numbers = np.delete(self.chosen, index), np.delete(self.group_numbers, index)
-        return replace(self, candidates=candidates, chosen=chosen, group_numbers=numbers)
+        return self._with(self.names, candidates, chosen, numbers)
 
     def learn(self) -> "Count":
         """Decide the other objects again in the light of the corrections, which stand. Groups keep their names."""
@@ -204,7 +209,7 @@ class Count:
         chosen = candidates.chosen(1 - self.sensitivity)
         names, numbers = self._groups_of(chosen)
         order = np.lexsort((-candidates.found.scores[chosen], numbers))
-        return replace(self, names=names, candidates=candidates, chosen=chosen[order], group_numbers=numbers[order])
+        return self._with(names, candidates, chosen[order], numbers[order])
 
     def _groups_of(self, chosen: np.ndarray) -> tuple[list[str], np.ndarray]:
         """Names, and each candidate's group: the one that it is in, or else that of the likest of its kind."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from training.cutting.views import Outline, View, pieces_of, touches_border, union, widened
+from training.cutting.closeups import Closeup, Outline, pieces_of, touches_border, union, widened
 
 _WAVERING = 0.4  # of the object's usual logit
 _IN_A_HOLE = 1, 0.85, 0.7, 0.55  # how much darker the ground may be there; more would take in dark parts of the object
@@ -10,7 +10,7 @@ _LIKE_GROUND = 10  # levels
 _SMALLEST_HOLE = 0.03  # of the object's area. A smaller one, which a reflection could mimic, must be seen as open
 
 
-def with_clean_holes(view: View, outline: Outline) -> np.ndarray:
+def with_clean_holes(closeup: Closeup, outline: Outline) -> np.ndarray:
     """The outline's logits, without specks inside or outside it."""
     logits = np.where((outline.logits > 0) & ~outline.mask, -outline.logits, outline.logits)
     sure = _WAVERING * float(np.median(logits[outline.mask]))
@@ -18,7 +18,7 @@ def with_clean_holes(view: View, outline: Outline) -> np.ndarray:
     ground = union([piece for piece in unsure if touches_border(piece)]) & ~widened(outline.mask, 3)
     if not ground.any():
         return logits
-    distance = view.distance_from(ground, _IN_A_HOLE)
+    distance = closeup.distance_from(ground, _IN_A_HOLE)
     for piece in (piece for piece in unsure if not touches_border(piece)):
         inside, around = np.median(distance[piece]), np.median(distance[widened(piece, 4) & ~piece])
         shows_ground = inside < _LIKE_GROUND and around > 2 * inside + 4

@@ -12,9 +12,9 @@ import torch
 from synthgen.common.drawing import resize
 from synthgen.shards.generator import Generator
 from training.config import Config, CropsConfig
-from training.fitting.crop_bank import Crop, CropBank
-from training.fitting.crop_losses import crop_losses
 from training.fitting.methods import weights_for
+from training.fitting.paper.crop_bank import Crop, CropBank
+from training.fitting.paper.crop_losses import crop_losses
 from training.networks.decoder import Decoder, load_decoder
 from training.networks.device import device
 

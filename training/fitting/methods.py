@@ -17,9 +17,9 @@ from training.counter.grouping import DEFAULT_GRANULARITY
 from training.counter.result import Count
 from training.detecting.clicks import exemplar_boxes
 from training.fitting.average import fit_average
-from training.fitting.crops import fit_crops
 from training.fitting.fast import fit_fast
 from training.fitting.objects import MaskPictures, Objects
+from training.fitting.paper.crops import fit_crops
 from training.networks import checkpoints
 from training.networks.seeding import seeded
 from training.scene.elements import Elements

@@ -10,8 +10,8 @@ from synthgen.common import draws
 from synthgen.common.errors import InputError
 from synthgen.shards.dataset import Dataset
 from training.config import CropsConfig, DecoderConfig
-from training.fitting.crop_bank import Crop, CropBank, random_crop
-from training.fitting.crop_losses import crop_losses
+from training.fitting.paper.crop_bank import Crop, CropBank, random_crop
+from training.fitting.paper.crop_losses import crop_losses
 from training.learning import loop
 from training.learning.loop import Batch, Losses
 from training.networks.decoder import Decoder

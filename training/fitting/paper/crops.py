@@ -14,11 +14,11 @@ from tqdm import tqdm
 from synthgen.common import draws
 from synthgen.common.drawing import resize
 from training.config import CropsConfig
-from training.fitting.crop_bank import Crop, CropBank, random_crop
-from training.fitting.crop_losses import clips_colors, crop_losses, predicted_elements
-from training.fitting.losses import reconstruction_loss
-from training.fitting.merging import merge_parts
 from training.fitting.objects import Objects, mask_moments
+from training.fitting.paper.crop_bank import Crop, CropBank, random_crop
+from training.fitting.paper.crop_losses import clips_colors, crop_losses, predicted_elements
+from training.fitting.paper.losses import reconstruction_loss
+from training.fitting.paper.merging import merge_parts
 from training.fitting.patches import as_channels, zoomed
 from training.fitting.refinement import Refinement
 from training.fitting.selection import Verdict, select

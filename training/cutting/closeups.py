@@ -1,6 +1,6 @@
-"""A close view of part of a photo, and what the segmenter outlines in it.
+"""A closeup of part of a photo, and what the segmenter outlines in it.
 
-Masks here are (GRID, GRID) bool, on the segmenter's grid over the view. Boxes are x0, y0, x1, y1 in the photo's pixels.
+Masks here are (GRID, GRID) bool, on the segmenter's grid over it. Boxes are x0, y0, x1, y1 in the photo's pixels.
 """
 
 import math
@@ -37,7 +37,7 @@ class Outline(NamedTuple):
         return bool(self.mask.any()) and not touches_border(self.mask)
 
 
-class View:
+class Closeup:
     """A square around a box, which may reach past the photo's edge."""
 
     def __init__(self, photo: np.ndarray, box: np.ndarray) -> None:
@@ -64,7 +64,7 @@ class View:
         return _listed(load_segmenter().in_boxes(self._features, corners))
 
     def box_of(self, mask: np.ndarray) -> np.ndarray:
-        left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+        left, top, width, height = cv2.boundingRect(mask.closeup(np.uint8))
         return np.array([left, top, left + width, top + height]) * self.side / GRID + np.tile(self.corner, 2)
 
     def sample(self, whole: np.ndarray) -> np.ndarray:
@@ -88,14 +88,14 @@ def _listed(outlines: Outlines) -> list[Outline]:
 
 def main_pieces(mask: np.ndarray) -> np.ndarray:
     """Without specks: pieces under a tenth of the largest."""
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.closeup(np.uint8))
     is_main = np.append(False, stats[1:, 4] >= 0.1 * stats[1:, 4].max(initial=0))
     return is_main[labels]
 
 
 def pieces_of(mask: np.ndarray) -> list[np.ndarray]:
     """Its connected pieces, the largest first."""
-    count, labels = cv2.connectedComponents(mask.view(np.uint8))
+    count, labels = cv2.connectedComponents(mask.closeup(np.uint8))
     return sorted((labels == number for number in range(1, count)), key=np.count_nonzero, reverse=True)
 
 
@@ -108,7 +108,7 @@ def union(masks: list[np.ndarray]) -> np.ndarray:
 
 
 def widened(mask: np.ndarray, cells: int) -> np.ndarray:
-    return cv2.dilate(mask.view(np.uint8), np.ones((2 * cells + 1,) * 2, np.uint8)).view(bool)
+    return cv2.dilate(mask.closeup(np.uint8), np.ones((2 * cells + 1,) * 2, np.uint8)).closeup(bool)
 
 
 def shared(first: np.ndarray, second: np.ndarray) -> int:

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from training.config import CropsConfig
-from training.fitting.crop_bank import EncodedCrop
-from training.fitting.losses import PRESENCE_BONUS, exemplar_loss, location_loss, reconstruction_loss
+from training.fitting.paper.crop_bank import EncodedCrop
+from training.fitting.paper.losses import PRESENCE_BONUS, exemplar_loss, location_loss, reconstruction_loss
 from training.fitting.patches import as_floats
 from training.networks.decoder import Decoder, Prediction
 from training.scene.elements import Elements

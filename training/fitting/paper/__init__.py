@@ -1,0 +1,1 @@
+"""The paper's own method, `crops`, and the parts of it that pretraining the decoder shares."""
