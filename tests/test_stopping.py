@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from files import put, visible
@@ -18,9 +19,13 @@ from PIL import Image
 
 import training
 from synthgen.common import swaps
+from training.cutting import finding, folder
 from training.evaluation import counting, job
 from training.learning import loop
 from training.networks import checkpoints
+from training.teaching import teach
+from training.teaching.judging import Mistakes
+from training.teaching.outcome import KindOutcome
 
 THEIRS = {
     "backup-202401.tar": b"mine",
@@ -39,6 +44,8 @@ COMMANDS = {
     "edit": ("repeats edit fit --out edited.png --overwrite", "--move 3,0", "--remove"),
     "evaluate": ("repeats eval --dataset synthgen --root data", "--limit 3", "--limit 2"),
     "train": ("repeats train detector --data data", "--set detector.crop=64", "--set detector.crop=96"),
+    "cut": ("repeats cut", "a.png", "photos"),
+    "teach": ("repeats teach data", "--seed 1", "--seed 2 --z max"),
     "job": ("repeats --inshape data --coco-repeat data --counter-mix data", "", "--set detector.crop=96"),
 }
 _watchers = []
@@ -92,6 +99,16 @@ def quick_models(monkeypatch, tmp_path, table):
         state.unlink(missing_ok=True)
         return header
 
+    def find_objects(photo):
+        logits = np.pad(np.ones((64, 64), np.float32), 32, constant_values=-1)
+        return [finding.Found(np.array([10, 10]), 40, logits, np.array([20, 20, 40, 40]), quality=1)]
+
+    def learn(model, calibration, labelled, earlier, steps, rng):
+        return earlier, [KindOutcome("kind", 1, Mistakes(), None, Mistakes(), is_tuned=False)]
+
+    monkeypatch.setattr(folder, "load_segmenter", lambda: None)
+    monkeypatch.setattr(folder, "find_objects", find_objects)
+    monkeypatch.setattr(teach, "_learn", learn)
     monkeypatch.setattr(training.Counter, "__call__", lambda self, path: count(tmp_path / path))
     monkeypatch.setattr(training, "fit", lambda path, *boxes, **options: fit(tmp_path / path), raising=False)
     monkeypatch.setattr(counting, "evaluate_counter", evaluate)

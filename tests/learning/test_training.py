@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import safetensors.torch
@@ -76,6 +77,22 @@ def test_ctrl_c_loses_no_step_and_resumes_to_the_same_weights(cli, refused, shar
     cut, whole = (weights(tmp_path / run / f"{kind}.safetensors") for run in ("cut", "whole"))
     torch.testing.assert_close(cut, whole, atol=0, rtol=0)
     assert [path.name for path in (tmp_path / "cut").glob("*.safetensors")] == [f"{kind}.safetensors"]
+
+
+def test_a_run_that_version_0_1_0_left_unfinished_goes_on(cli, shards, tmp_path, ctrl_c_at):
+    command = "repeats", "train", "detector", "--data", shards, *DETECTOR, "--out", "run"
+    taken = ctrl_c_at(1)
+    cli(*command, status=130)
+    state = tmp_path / "run" / "detector.state.safetensors"
+    tensors, header = checkpoints.load(state, "training state")
+    released = weights(Path(__file__).parents[1] / "released" / "detector-0.1.0.safetensors")
+    layers = {name: tensor for name, tensor in tensors.items() if name.partition("/")[2] in released}
+    assert 0 < len(layers) < sum(name.startswith(("model/", "average/")) for name in tensors)
+    checkpoints.save(state, "training state", layers, header)
+    cli(*command)
+    finished = weights(tmp_path / "run" / "detector.safetensors")
+    assert taken == [0, 1, 2, 3] and finished.keys() > released.keys()
+    torch.testing.assert_close(finished["out.weight"].float(), tensors["model/out.weight"], atol=0.01, rtol=0)
 
 
 def test_old_weights_stand_until_the_new_ones_are_finished(cli, refused, shards, tmp_path, ctrl_c_at):
