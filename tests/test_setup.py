@@ -41,14 +41,14 @@ def stand_in(folder):
     return folder
 
 
-def setup(folder, python=sys.executable):
+def run_setup(folder, python=sys.executable):
     environment = os.environ | {"PYTHON": python, "PIP_NO_INDEX": "1"}
     return subprocess.run(["sh", folder / "bin" / "setup", "dev"], env=environment, capture_output=True, text=True)
 
 
 def builds_after_setup(folder):
     """How often the project has been built. Its command must run, and from this folder."""
-    outcome = setup(folder)
+    outcome = run_setup(folder)
     assert outcome.returncode == 0, outcome.stderr
     where = subprocess.check_output([folder / ".venv" / "bin" / "where"], text=True)
     assert Path(where.strip()) == folder / "stand_in.py"
@@ -72,5 +72,5 @@ def test_setup_mends_a_venv_that_is_half_made_copied_or_short_of_a_package(tmp_p
 
 def test_setup_removes_nothing_without_a_python_to_rebuild_with(tmp_path):
     (stand_in(tmp_path) / ".venv").mkdir()
-    outcome = setup(tmp_path, python="false")
+    outcome = run_setup(tmp_path, python="false")
     assert outcome.returncode == 1 and "set PYTHON" in outcome.stderr and (tmp_path / ".venv").is_dir()

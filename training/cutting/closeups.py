@@ -64,7 +64,7 @@ class Closeup:
         return _listed(load_segmenter().in_boxes(self._features, corners))
 
     def box_of(self, mask: np.ndarray) -> np.ndarray:
-        left, top, width, height = cv2.boundingRect(mask.closeup(np.uint8))
+        left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
         return np.array([left, top, left + width, top + height]) * self.side / GRID + np.tile(self.corner, 2)
 
     def sample(self, whole: np.ndarray) -> np.ndarray:
@@ -88,14 +88,14 @@ def _listed(outlines: Outlines) -> list[Outline]:
 
 def main_pieces(mask: np.ndarray) -> np.ndarray:
     """Without specks: pieces under a tenth of the largest."""
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.closeup(np.uint8))
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
     is_main = np.append(False, stats[1:, 4] >= 0.1 * stats[1:, 4].max(initial=0))
     return is_main[labels]
 
 
 def pieces_of(mask: np.ndarray) -> list[np.ndarray]:
     """Its connected pieces, the largest first."""
-    count, labels = cv2.connectedComponents(mask.closeup(np.uint8))
+    count, labels = cv2.connectedComponents(mask.view(np.uint8))
     return sorted((labels == number for number in range(1, count)), key=np.count_nonzero, reverse=True)
 
 
@@ -108,7 +108,7 @@ def union(masks: list[np.ndarray]) -> np.ndarray:
 
 
 def widened(mask: np.ndarray, cells: int) -> np.ndarray:
-    return cv2.dilate(mask.closeup(np.uint8), np.ones((2 * cells + 1,) * 2, np.uint8)).closeup(bool)
+    return cv2.dilate(mask.view(np.uint8), np.ones((2 * cells + 1,) * 2, np.uint8)).closeup(bool)
 
 
 def shared(first: np.ndarray, second: np.ndarray) -> int:

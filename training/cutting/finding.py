@@ -17,9 +17,7 @@ _MOST_BOXES, _ROUNDS = 4, 3  # likewise
 _SURER_THAN_A_SHADOW = 0.93  # the quality that a dark, plain part needs; less lets in shadows, more loses black parts
 SURE = 0.85  # quality; a lower bar doubts fewer good outlines, and fewer bad ones
 _LEAST_EDGE = 1.6  # along an outline, over the ground's own; less keeps faint objects, and patches of bare ground
-_CLOSE_ENOUGH = (
-    0.5  # an object that spans this share of a closeup needs no closer one, which doubles the cost
-)
+_CLOSE_ENOUGH = 0.5  # an object that spans this share of a closeup needs no closer one, which doubles the cost
 _LIKE_GROUND = 12  # levels within which a colour is the ground's, lit or shaded
 
 
@@ -58,7 +56,7 @@ def _is_bare_ground(closeup: Closeup, mask: np.ndarray, region: np.ndarray) -> b
 def _regions(salient: np.ndarray, height: int, width: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each connected salient region's box in the photo's pixels, and its float32 mask on the grid of `salient`."""
     patch = np.array([width, height]) / salient.shape[::-1]
-    count, regions, stats, _ = cv2.connectedComponentsWithStats((salient > _SALIENT).closeup(np.uint8), connectivity=4)
+    count, regions, stats, _ = cv2.connectedComponentsWithStats((salient > _SALIENT).view(np.uint8), connectivity=4)
     for number in np.argsort(-stats[1:count, 4], kind="stable") + 1:
         region = regions == number
         if region.sum() >= 2 and salient[region].max() >= _CLEAR:

@@ -41,4 +41,4 @@ def saliency(photo: np.ndarray) -> np.ndarray:
 
     on_border = torch.minimum(places, places[-1] - places).amin(1) < _BORDER
     from_border = distance_from(on_border)
-    return distance_from(from_border <= from_border.quantile(_GROUND_SHARE)).closeup(rows, columns).numpy()
+    return distance_from(from_border <= from_border.quantile(_GROUND_SHARE)).view(rows, columns).numpy()

@@ -63,17 +63,17 @@ def _only_touch(members: list[np.ndarray], whole: np.ndarray) -> bool:
     """Separate things meet at a point. A head and a shank that happen to be alike meet along their whole width."""
     depths = [_depth(member) for member in members]
     thickness = min(depth.max() for depth in depths)
-    _, cores = cv2.connectedComponents((_depth(whole, members) > _WIDEST_NECK * thickness).closeup(np.uint8))
+    _, cores = cv2.connectedComponents((_depth(whole, members) > _WIDEST_NECK * thickness).view(np.uint8))
     return len({cores.flat[depth.argmax()] for depth in depths}) > 0.7 * len(members)
 
 
 def _depth(mask: np.ndarray, members: list[np.ndarray] | None = None) -> np.ndarray:
     """How far inside a mask each cell lies, when its holes, or those of its `members`, are filled."""
     filled = union([mask, *map(ndimage.binary_fill_holes, members or [mask])])
-    return cv2.distanceTransform(filled.closeup(np.uint8), cv2.DIST_L2, 5)
+    return cv2.distanceTransform(filled.view(np.uint8), cv2.DIST_L2, 5)
 
 
 def _look(mask: np.ndarray, colors: np.ndarray) -> np.ndarray:
     """The logarithms of a mask's length and slenderness, and its mean colour."""
-    width, length = np.sort(cv2.minAreaRect(cv2.findNonZero(mask.closeup(np.uint8)))[1]) + 1
+    width, length = np.sort(cv2.minAreaRect(cv2.findNonZero(mask.view(np.uint8)))[1]) + 1
     return np.array([np.log(length), np.log(length / width), *colors[mask].mean(0)])
