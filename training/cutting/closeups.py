@@ -108,7 +108,7 @@ def union(masks: list[np.ndarray]) -> np.ndarray:
 
 
 def widened(mask: np.ndarray, cells: int) -> np.ndarray:
-    return cv2.dilate(mask.view(np.uint8), np.ones((2 * cells + 1,) * 2, np.uint8)).closeup(bool)
+    return cv2.dilate(mask.view(np.uint8), np.ones((2 * cells + 1,) * 2, np.uint8)).view(bool)
 
 
 def shared(first: np.ndarray, second: np.ndarray) -> int:
