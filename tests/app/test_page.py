@@ -50,7 +50,7 @@ def tab(browser, request):
     tab = browser.new_page(viewport={"width": 1366, "height": 768})
     addresses, faults = [], []
     tab.on("request", lambda sent: addresses.append(sent.url))
-    tab.on("pageerror", faults.append)
+    tab.on("pageerror", lambda error: faults.append(error))
     yield tab
     if folder := os.environ.get("SCREENSHOTS"):
         tab.screenshot(path=Path(folder, f"{request.node.name}.png"))

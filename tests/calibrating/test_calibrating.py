@@ -34,7 +34,7 @@ def test_the_command_stores_a_calibration_that_counts(cli, refused, table, tmp_p
     assert "three or more" in refused("repeats", "calibrate", sets[0], "--out", "w.safetensors")
 
     report = json.loads(cli("repeats", "calibrate", *sets, "--out", "w.safetensors").out)
-    assert list(report["left_out"]) == ["set0", "set1", "set2", "inshape"]
+    assert list(report["left_out"]) == ["set0", "set1", "set2", "mixed_sizes", "slender", "inshape"]
     assert min(figures["f1"] for figures in report["left_out"].values()) > 0.7
     assert load_calibration("w.safetensors") != load_calibration()
     assert training.count(table.image, table.discs[:3], weights="w.safetensors").total == 12

@@ -4,7 +4,6 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from training.detecting import crowding
 from training.detecting.detections import Detections
 from training.detecting.suppression import neighbours, reconciled, survivors
 
@@ -42,12 +41,3 @@ def test_colonies_outvote_their_dish_and_one_spot_does_not_outvote_its_ball():
 
 def test_an_object_that_two_levels_see_goes_to_the_finer():
     assert np.allclose(reconciled(discs((50, 50, 21, 0.9), (50, 50, 20, 0.6)), np.array([-1, 0])), [0, 0.9])
-
-
-def test_a_heavy_detection_is_cut_across_its_length():
-    boxes = np.array([[0, 0, 20, 20], [30, 0, 50, 20], [60, 0, 100, 20]], float)
-    found = replace(Detections.ellipses(boxes), masses=np.array([1.0, 1.0, 1.9]))
-    parts = crowding.parts_of(found, 2.0)
-    assert parts.tolist() == [1, 1, 2]
-    assert np.abs(np.sort(crowding.split(found, parts).centers[:, 0]) - [10, 40, 71, 89]).max() < 2
-    assert crowding.parts_of(replace(found, masses=np.array([1.4, 1.4, 1.6])), 2.0).tolist() == [1, 1, 1]

@@ -18,11 +18,12 @@ from training.evaluation.examples import Example, generated
 from training.networks.loading import Model
 
 Progress = Callable[[list[Example]], Iterable[Example]]
+_RARE_STYLES = "nothing", "mixed_sizes", "slender"
 
 
 def calibrate(model: Model, examples: list[Example], progress: Progress = iter) -> tuple[Calibration, dict[str, Any]]:
     """The calibration for examples of two or more subsets, and figures of each subset when it is left out."""
-    examples = [with_exemplars(model, example) for example in examples] + synthetic_examples(len(examples) // 8 + 1)
+    examples = [with_exemplars(model, example) for example in examples] + synthetic_examples(len(examples) // 16 + 1)
     calibration, outcomes = calibrate_verifier(list(trials(model, progress(examples))))
     sizes: list[Rows] = []
     kinds: list[Rows] = []
@@ -37,25 +38,29 @@ def calibrate_verifier(tried: list[Trial]) -> tuple[Calibration, list[Outcome]]:
     """The parts that counting with exemplars needs, and each picture's outcome under those fitted without its set."""
     own = [trial for trial in tried if trial.shown_by == "own"]
     calibration = fitting.fit_rounds(tried)
+    crowds = [rows for trial in own for rows in fitting.crowding_rows(trial, calibration)]
+    calibration = structs.replace(calibration, crowding=logistic.fit(crowds))
     errors = fitting.crowding_errors(own, calibration)
     outcomes = []
     for subset in dict.fromkeys(trial.subset for trial in own):
         others = fitting.fit_rounds([trial for trial in tried if trial.subset != subset])
-        others = structs.replace(others, crowding=fitting.best_crowding(errors, without=subset))
+        crowding = logistic.fit([rows for rows in crowds if rows.subset != subset])
+        others = structs.replace(others, crowding=crowding, crowding_gain=fitting.best_crowding(errors, without=subset))
         outcomes += [fitting.judge(trial, others) for trial in own if trial.subset == subset]
-    fitted = {"crowding": fitting.best_crowding(errors), "doubt": fitting.doubt_limit(outcomes)}
+    fitted = {"crowding_gain": fitting.best_crowding(errors), "doubt": fitting.doubt_limit(outcomes)}
     return structs.replace(calibration, **fitted), outcomes
 
 
 def synthetic_examples(count: int) -> list[Example]:
-    """What real sets seldom have: pictures with nothing to count, and ones in which every kind is labelled."""
+    """What real sets seldom have: nothing to count, sizes far apart, long thin things, and every kind labelled."""
     mix = load_recipe("counter-mix")
-    empty = structs.replace(mix, styles={"nothing": mix.styles["nothing"]})
-    sets = {
-        "empty": generated(Generator(empty, "val"), count),
-        "inshape": generated(Generator("inshape", "val"), count),
-    }
-    return [replace(example, subset=name) for name, members in sets.items() for example in members]
+    recipes = {style: structs.replace(mix, styles={style: mix.styles[style]}) for style in _RARE_STYLES}
+    recipes["inshape"] = load_recipe("inshape")
+    return [
+        replace(example, subset=name)
+        for name, recipe in recipes.items()
+        for example in generated(Generator(recipe, "val"), count)
+    ]
 
 
 def _report(calibration: Calibration, outcomes: list[Outcome], sizes: list[Rows], kinds: list[Rows]) -> dict[str, Any]:

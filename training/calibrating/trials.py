@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from training.counter.calibration import Cues
-from training.counter.matching import proposals_for
+from training.counter import discovery
+from training.counter.calibration import Calibration, Cues
+from training.counter.matching import Verified, proposals_for, verify
 from training.counter.sizes import size_cues
 from training.counter.verifier import Verifier
 from training.detecting import survey
-from training.detecting.finder import Finder, Prompt, Proposals, box_size, stretch_for
+from training.detecting.finder import Finder, Prompt, Proposals, box_size, geometric_mean, stretch_for
 from training.evaluation.counting import match_kind
 from training.evaluation.examples import EXEMPLARS, Example, TrueObjects
 from training.networks.loading import Model
@@ -27,7 +28,7 @@ class Trial:
     subset: str
     picture: str
     truth: TrueObjects
-    shown_by: str  # "own" exemplars, "one" of them, or those of an "earlier" picture
+    shown_by: str  # "own" exemplars, "one" of them, those of an "earlier" picture, or "discovered" ones
     prompt: Prompt
     proposals: Proposals
 
@@ -38,6 +39,16 @@ class Trial:
     @cached_property
     def first_cues(self) -> Cues:
         return self.verifier.first_cues(self.prompt.exemplars)
+
+    def second_cues(self, calibration: Calibration) -> Cues:
+        return self.verifier.second_cues(self.first_cues, self.prompt.exemplars, calibration, self.is_discovered)
+
+    def verify(self, calibration: Calibration) -> Verified:
+        return verify(self.proposals, self.prompt.exemplars, calibration, self.verifier, self.is_discovered)
+
+    @property
+    def is_discovered(self) -> bool:
+        return self.shown_by == "discovered"
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -59,7 +70,7 @@ def _matched(boxes: np.ndarray, truth: TrueObjects, preference: np.ndarray) -> n
 
 
 def trials(model: Model, examples: Iterable[Example]) -> Iterator[Trial]:
-    """As users show kinds: by all of a picture's exemplars, by one alone, or by those of another picture."""
+    """Each kind as it is shown: by all of a picture's exemplars, by one, by another picture's, or by discovery."""
     earlier: dict[tuple[str, str], Prompt] = {}
     for number, example in enumerate(examples):
         exemplars = {name: np.array(boxes, float) for name, boxes in example.exemplars().items()}
@@ -75,10 +86,24 @@ def trials(model: Model, examples: Iterable[Example]) -> Iterator[Trial]:
             else:
                 shown.append((name, "one", finder.prompt(boxes[:1], own.zoom)))
             earlier[example.subset, name] = own
+            if discovered := _discovered_prompt(finder, own, example.kinds[name]):
+                shown.append((name, "discovered", discovered))
         for (name, shown_by, prompt), proposals in zip(
             shown, proposals_for(finder, [p for *_, p in shown]), strict=True
         ):
             yield Trial(example.subset, example.name, example.kinds[name], shown_by, prompt, proposals)
+
+
+def _discovered_prompt(finder: Finder, own: Prompt, truth: TrueObjects) -> Prompt | None:
+    """The exemplars that discovery would choose among the kind's objects."""
+    (seen,) = finder.proposals(own.zoom)
+    sure = seen.found[(seen.levels == 0) & (seen.found.scores > discovery.LEAST_SEED_SCORE)]
+    members = sure[_matched(sure.boxes, truth, sure.scores)]
+    if len(members) < 2:
+        return None
+    weights = discovery.seed_weights(members, geometric_mean(own.exemplars.sizes))
+    picks = discovery.most_typical(seen.whitened(members.looks), weights)
+    return finder.prompt(members.boxes[picks], own.zoom, loose=True)
 
 
 def with_exemplars(model: Model, example: Example) -> Example:

@@ -16,7 +16,8 @@ class Calibration(msgspec.Struct, frozen=True):
     second_round: Coefficients
     sizes: Coefficients  # that a size which the survey saw is that of the objects to count
     kinds: Coefficients  # that a discovered kind is worth counting
-    crowding: float  # hidden objects to a unit of excess mass in the density map
+    crowding: Coefficients  # that a counted object hides another
+    crowding_gain: float  # objects that are added for each one that is expected, which makes up for the unexpected
     doubt: float  # a count is doubtful above this share of undecided objects
 
     @property

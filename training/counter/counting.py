@@ -68,7 +68,7 @@ class Counter:
         self.exemplars, self.channel, self.z, self.weights = exemplars, channel, z, weights
         self.granularity, self.sensitivity, self.size = granularity, sensitivity, size
         self.model, self.calibration = load_detector(weights), load_calibration(weights)
-        self._taught, self._given = load_taught(weights), (channel, z)
+        self._taught, self._given_plane = load_taught(weights), (channel, z)
         if self._taught:
             self.channel = self._taught.channel if channel is None else channel
             self.z = self._taught.z if z is None else z
@@ -86,9 +86,9 @@ class Counter:
     def __call__(self, image: Picture) -> Count:
         pixels = self._read(image)
         if self._shown:
-            return self._like(pixels, self._finder(pixels, self._shown.stretch), self._shown, drawn_here=False)
+            return self._matching(pixels, self._finder(pixels, self._shown.stretch), self._shown, drawn_here=False)
         if boxes := exemplar_boxes(self.exemplars, pixels, self.weights):
-            return self._like(pixels, *self._show(pixels, boxes), drawn_here=True)
+            return self._matching(pixels, *self._show(pixels, boxes), drawn_here=True)
         if self._taught:
             candidates, size = count_taught(self.model, pixels, self._taught, self.calibration, self.size)
             return self._count(pixels, candidates, size, had_exemplars=True)
@@ -96,7 +96,7 @@ class Counter:
 
     def _read(self, image: Picture) -> np.ndarray:
         """A taught channel and plane are those of files. A picture in memory has been chosen already."""
-        channel, z = (self.channel, self.z) if isinstance(image, str | os.PathLike) else self._given
+        channel, z = (self.channel, self.z) if isinstance(image, str | os.PathLike) else self._given_plane
         return as_rgb(image, channel, z)
 
     def _finder(self, pixels: np.ndarray, stretch: float = 1) -> Finder:
@@ -122,7 +122,7 @@ class Counter:
         ]
         return replace(shown, prompts=prompts, size=self.size)
 
-    def _like(self, pixels: np.ndarray, finder: Finder, shown: _Shown, drawn_here: bool) -> Count:
+    def _matching(self, pixels: np.ndarray, finder: Finder, shown: _Shown, drawn_here: bool) -> Count:
         if self._is_seeded:
             found = clustering.objects_at(finder, shown.prompts[0].zoom)
             candidates = clustering.seeded(found, shown.prompts, shown.names)
@@ -135,12 +135,18 @@ class Counter:
         levels = rank_levels(list(survey.levels(finder)), self.calibration.sizes)
         if not levels:
             return self._count(pixels, matching.pooled([], []), _UNKNOWN_SIZE * max(pixels.shape))
-        found = self._count(pixels, self._discover(finder, levels[0].size, any_size=True), levels[0].size)
-        if found.total and not like_sizes(size := float(np.median(found.detections.sizes)), levels[0].size):
-            # The survey's size led to the objects, but their own shows them better.
-            found = self._count(pixels, self._discover(finder, size, any_size=True), size)
+        found = self._near_size(pixels, finder, levels[0].size)
+        if not found.total and len(levels) > 1 and (second := self._near_size(pixels, finder, levels[1].size)).total:
+            found, levels = second, levels[1:]
         others = other_sizes(levels[1:], found.detections)
         return replace(found, search=replace(found.search, other_sizes=others, count_at=partial(self._at_size, pixels)))
+
+    def _near_size(self, pixels: np.ndarray, finder: Finder, guess: float) -> Count:
+        found = self._count(pixels, self._discover(finder, guess, any_size=True), guess)
+        if found.total and not like_sizes(size := float(np.median(found.detections.sizes)), guess):
+            # The guess led to the objects, but their own size shows them better.
+            return self._count(pixels, self._discover(finder, size, any_size=True), size)
+        return found
 
     def _at_size(self, pixels: np.ndarray, size: float) -> Count:
         return self._count(pixels, self._discover(self._finder(pixels), size, any_size=False), size)

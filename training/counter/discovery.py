@@ -15,14 +15,14 @@ from training.detecting.detections import Detections
 from training.detecting.finder import Finder, Proposals, geometric_mean
 from training.detecting.suppression import SAME_OBJECT, claimed_share, reconciled, survivors
 
-_LEAST_SEED_SCORE = 0.3
+LEAST_SEED_SCORE = 0.3
 _HOPELESS = 0.22  # exemplars that score this much below the surest kind's are not worth a search
 _SAMPLE_SIDE = 900  # of the part of a very large picture in which exemplars are sought, in the network's pixels
 _MOST_KINDS, _EXEMPLARS = 6, 4
 _MOST_COMPARED = 400  # of a cluster's members, the surest
 _SAME_KIND = 0.6  # a kind is part of a more prominent one that also claims this share of its objects
-_SPREADS = 1.5  # unless their embeddings are this many spreads apart, as those of two exact colours of one shape are
-_SURELY_SAME = 0.85  # above this share, embeddings no longer keep them apart
+_INCLUDED = 0.8  # and it is a looser view of one if it claims this share of that one's
+_SPREADS = 2  # unless their embeddings are this many spreads apart, as those of two exact colours of one shape are
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,14 @@ def find_kinds(finder: Finder, size: float, calibration: Calibration) -> list[Fo
     seeds = choose_seeds(sample.proposals(zoom)[0], size, calibration)
     surest = max((exemplars.scores.mean() for _, exemplars in seeds), default=0)
     seeds = [seed for seed in seeds if seed[1].scores.mean() > surest - _HOPELESS]
-    prompts = [sample.prompt(exemplars.boxes, zoom) for _, exemplars in seeds]
+    prompts = [sample.prompt(exemplars.boxes, zoom, loose=True) for _, exemplars in seeds]
     if not seeds:
         return []
     # The unprompted head goes along, since only it hints at objects that are far smaller than the exemplars.
     _, *searches = finder.proposals(zoom, [None, *(prompt.template for prompt in prompts)])
     kinds: list[FoundKind] = []
     for (spread, exemplars), prompt, proposals in zip(seeds, prompts, searches, strict=True):
-        verified = verify(proposals, prompt.exemplars, calibration)
+        verified = verify(proposals, prompt.exemplars, calibration, discovered=True)
         kinds.append(FoundKind(spread, exemplars, proposals.found.scores, verified, _likely(verified)))
     return sorted((kind for kind in kinds if len(kind.members) > 1), key=lambda kind: -kind.exemplars.scores.mean())
 
@@ -80,7 +80,7 @@ def _likely(kind: Verified) -> Detections:
     return kind.found[likely][survivors(kind.found[likely], SAME_OBJECT, kind.sources[likely])]
 
 
-def _weights(found: Detections, size: float) -> np.ndarray:
+def seed_weights(found: Detections, size: float) -> np.ndarray:
     """(N,) how much each object speaks for its kind: by its score, most of all, and by being of the wanted size."""
     return found.scores**4 * np.exp(-(np.log(found.sizes / size) ** 2))
 
@@ -92,28 +92,27 @@ def choose_seeds(seen: Proposals, size: float, calibration: Calibration) -> list
     account for, as fruit among leaves, give further ones.
     """
     found = replace(seen.found, scores=reconciled(seen.found, seen.levels))
-    sure = np.flatnonzero(found.scores > _LEAST_SEED_SCORE)
+    sure = np.flatnonzero(found.scores > LEAST_SEED_SCORE)
     sure = sure[survivors(found[sure], SAME_OBJECT, seen.levels[sure])]
     if len(sure) < 2:
         return []
-    verifier, weights = Verifier(seen), _weights(found, size)
+    verifier, weights = Verifier(seen), seed_weights(found, size)
     clusters = cluster(found.embeddings[sure], KIND_GAP)
     waiting = [sure[clusters == number] for number in range(clusters.max() + 1)]
     seeds: list[tuple[float, Detections]] = []
     while len(seeds) < _MOST_KINDS and (waiting := [members for members in waiting if len(members) > 1]):
         waiting.sort(key=lambda members: weights[members].sum())
         members = waiting.pop()
-        picks = members[_typical(verifier.looks.whitened[members], weights[members])]
+        picks = members[most_typical(verifier.looks.whitened[members], weights[members])]
         whole_cluster = found.embeddings[sure[clusters == clusters[sure == picks[0]]]]
         seeds.append((float(np.linalg.norm(whole_cluster.std(0))), found[picks]))
-        left = members[
-            (verifier.probabilities(found[picks], calibration)[members] < 0.5) & (found.scores[members] > 0.5)
-        ]
+        is_claimed = verifier.probabilities(found[picks], calibration, discovered=True) > 0.5
+        left = members[~is_claimed[members] & (found.scores[members] > 0.5)]
         waiting.append(np.setdiff1d(left, picks))
     return seeds
 
 
-def _typical(looks: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def most_typical(looks: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Indices of a few sure objects that look alike, and like many others."""
     compared = np.argsort(-weights, kind="stable")[:_MOST_COMPARED]
     looks, weights = looks[compared], weights[compared]
@@ -135,19 +134,20 @@ def distinct(kinds: list[FoundKind]) -> list[FoundKind]:
 
 
 def _repeats(kind: FoundKind, earlier: FoundKind) -> bool:
-    claimed = claimed_share(kind.members, earlier.members)
-    if not _SAME_KIND < claimed < _SURELY_SAME:
-        return claimed > _SAME_KIND
-    same_size = like_sizes(geometric_mean(kind.members.sizes), geometric_mean(earlier.members.sizes))
+    is_claimed = claimed_share(kind.members, earlier.members) > _SAME_KIND
+    if not like_sizes(geometric_mean(kind.members.sizes), geometric_mean(earlier.members.sizes)):
+        return is_claimed
+    includes = claimed_share(earlier.members, kind.members) > _INCLUDED
     gap = np.linalg.norm(kind.exemplars.embeddings.mean(0) - earlier.exemplars.embeddings.mean(0))
-    return bool(gap < KIND_GAP + _SPREADS * max(kind.spread, earlier.spread)) or not same_size
+    return (is_claimed or includes) and bool(gap < KIND_GAP + _SPREADS * max(kind.spread, earlier.spread))
 
 
 def kind_cues(kinds: list[FoundKind]) -> Cues:
     seed_scores = np.array([kind.exemplars.scores.mean() for kind in kinds])
     return {
         "bias": np.ones(len(kinds)),
-        "seed_score": seed_scores - seed_scores.max(),
+        "seed_score": seed_scores,
+        "seed_deficit": seed_scores - seed_scores.max(),
         "peak": np.array([np.sort(kind.peaks)[-len(kind.members) :].mean() for kind in kinds]),
         "clarity": np.array([np.average(kind.peaks, weights=kind.peaks) for kind in kinds]),
         "decidedness": np.log([len(kind.members) / kind.verified.found.scores.sum() for kind in kinds]),

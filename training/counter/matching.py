@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from training.counter import crowding
 from training.counter.calibration import Calibration
 from training.counter.candidates import Candidates
 from training.counter.verifier import Verifier
-from training.detecting import crowding
 from training.detecting.detections import SAME_BOX, Detections, box_overlaps
 from training.detecting.finder import Finder, Prompt, Proposals
 from training.detecting.suppression import reconciled
@@ -35,16 +35,20 @@ def match(
 
 
 def verify(
-    proposals: Proposals, exemplars: Detections, calibration: Calibration, verifier: Verifier | None = None
+    proposals: Proposals,
+    exemplars: Detections,
+    calibration: Calibration,
+    verifier: Verifier | None = None,
+    discovered: bool = False,
 ) -> Verified:
-    """`verifier` is that of these proposals, if it is at hand."""
+    """`verifier` is that of these proposals, if it is at hand. `discovered` is as in `Verifier.probabilities`."""
     if not len(proposals.found):
         return Verified(proposals.found, np.zeros(0, int))
     verifier = verifier or Verifier(proposals)
-    scores = verifier.probabilities(exemplars, calibration)
+    scores = verifier.probabilities(exemplars, calibration, discovered)
     found = replace(proposals.found, scores=scores, looks=verifier.looks.whitened)
     found = replace(found, scores=reconciled(found, proposals.levels))
-    parts = crowding.parts_of(found, calibration.crowding)
+    parts = crowding.parts_of(found, proposals.found.scores, calibration)
     return Verified(crowding.split(found, parts), np.repeat(np.arange(len(found)), parts))
 
 

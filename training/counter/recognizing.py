@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from training.counter import matching
 from training.counter.calibration import Calibration, sigmoid
@@ -39,7 +40,7 @@ class _TunedVerifier(Verifier):
         super().__init__(proposals)
         self.precedents = precedents
 
-    def probabilities(self, exemplars: Detections, calibration: Calibration) -> np.ndarray:
+    def probabilities(self, exemplars: Detections, calibration: Calibration, discovered: bool = False) -> np.ndarray:
         correction = self.precedents.correction(self.found) if self.precedents else 0
         return sigmoid(peak_log_odds(self.found.scores) + correction)
 
@@ -74,11 +75,11 @@ def recognize(finder: Finder, kinds: list[TaughtKind], magnification: float, cal
     for kind, proposals in zip(kinds, matching.proposals_for(finder, prompts), strict=True):
         fits = _box_sizes(proposals.found) < _OVERSIZE * kind.largest * magnification
         found, is_tuned = proposals.found[fits], isinstance(kind.template, TunedTemplate)
-        if is_tuned:  # a short tuning leaves the density too uneven to part detections by
-            found = replace(found, masses=np.ones(len(found)))
         proposals = replace(proposals, found=found, levels=proposals.levels[fits])
         verifier = _TunedVerifier(proposals, kind.precedents) if is_tuned and fits.any() else None
-        verified.append(matching.verify(proposals, kind.exemplars, calibration, verifier))
+        # A short tuning leaves the density too uneven to part detections by.
+        own = structs.replace(calibration, crowding_gain=0) if is_tuned else calibration
+        verified.append(matching.verify(proposals, kind.exemplars, own, verifier))
     return matching.pooled(verified, [kind.name for kind in kinds])
 
 

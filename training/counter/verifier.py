@@ -18,6 +18,8 @@ _LIKELY = 0.35  # proposals of a lower peak would fill the gaps between clusters
 _MOST_ANCHORS = 600  # proposals that the others are compared with, so that time stays linear
 _BEST = 6  # likeness is also measured from that of this rank, which the exemplars themselves do not fill
 _NEARNESS = 10  # how fast a neighbour's say falls with the cosine
+_SURENESS = 6  # the power of the peak that leaves weight only on the surest proposals
+_LEAST_VARIANCE = 0.02  # of log sizes: about what the outlines' own errors give
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,10 @@ class Verifier:
         self.proposals, self.found = proposals, proposals.found
         self.looks = Looks.of(self.found, proposals)
 
-    def probabilities(self, exemplars: Detections, calibration: Calibration) -> np.ndarray:
-        return sigmoid(log_odds(self.second_cues(self.first_cues(exemplars), calibration), calibration.second_round))
+    def probabilities(self, exemplars: Detections, calibration: Calibration, discovered: bool = False) -> np.ndarray:
+        """(N,) that each is of the exemplars' kind. They were `discovered` if the counter chose them itself."""
+        cues = self.second_cues(self.first_cues(exemplars), exemplars, calibration, discovered)
+        return sigmoid(log_odds(cues, calibration.second_round))
 
     def first_cues(self, exemplars: Detections) -> Cues:
         shown, scores = Looks.of(exemplars, self.proposals), self.found.scores
@@ -56,7 +60,7 @@ class Verifier:
         }
 
     def _separations(self, exemplars: Detections) -> np.ndarray:
-        """(N,) the gap between the cluster of each proposal's embedding and the exemplars'.
+        """(N,) the gap between the cluster of each proposal's embedding and the exemplars', if its peaks are lower too.
 
         A kind that varies leaves no gap, and another kind does. An embedding tells size as it was shown, so those of
         other levels cannot be compared.
@@ -77,28 +81,38 @@ class Verifier:
         sizes = np.bincount(clusters[len(exemplars) :], minlength=len(means))
         peaks = peaks / sizes.clip(1)
         deficits = (peaks[own].max() - peaks).clip(0, 1) * (sizes > 1)
-        return main * ((gaps.min(1) - 0.3).clip(0) * deficits)[nearest]
+        return main * ((gaps.min(1) - KIND_GAP).clip(0) * deficits)[nearest]
 
-    def second_cues(self, first_cues: Cues, calibration: Calibration) -> Cues:
+    def second_cues(self, first_cues: Cues, exemplars: Detections, calibration: Calibration, discovered: bool) -> Cues:
         first = log_odds(first_cues, calibration.first_round)
         weights = sigmoid(first) ** 2 + 1e-6
+        log_sizes, levels = np.log(self.found.sizes), self.proposals.levels
+        typicality = self._typicality(weights)
+        spread = np.sqrt(_variance(log_sizes, weights) + _LEAST_VARIANCE)
+        sure_spread = np.sqrt(_variance(log_sizes, weights * self.found.scores**_SURENESS) + _LEAST_VARIANCE)
+        return {
+            "bias": first_cues["bias"],
+            "peak": first_cues["peak"],
+            # Blur and crowding lower every peak of a picture, so a peak is judged beside the accepted ones.
+            "usual_peak": np.average(first_cues["peak"], weights=weights),
+            "mass": self.found.masses.clip(0, 1),
+            "typicality": typicality,
+            "typicality_in_mixed_sizes": typicality * sure_spread,  # looks change with size, so it says less there
+            "neighbours": self._neighbours_say(first.clip(-4, 4)),
+            "fewness": 1 / np.sqrt(sigmoid(first[levels == 0]).sum() + 1),
+            "stray_sizes": spread - sure_spread,  # a sign that the first round let other things in
+            "oversize": (log_sizes - np.log(exemplars.sizes).mean()).clip(0, 2),
+            "finer_level": levels > 0,
+            # Discovered exemplars are the most typical of their kind, and so show less of its range than a user's do.
+            "discovered": np.array(discovered),
+        }
+
+    def _typicality(self, weights: np.ndarray) -> np.ndarray:
+        """(N,) each proposal's mean cosine to the other accepted ones, as a z-score among them."""
         whitened = self.looks.whitened
-        # Each proposal's mean cosine to the other accepted ones, then how unusual that is among them.
         likeness = (whitened @ (weights @ whitened) - weights) / (weights.sum() - weights + 1e-3)
         likeness -= np.average(likeness, weights=weights)
-        typicality = likeness / np.sqrt(np.average(likeness**2, weights=weights) + 1e-3)
-        typicality = typicality.clip(-6, 3)
-        # In a crowd, peaks blur and fall while the density still counts right. Then more is expected than accepted.
-        main = self.proposals.levels == 0
-        expected = (self.found.masses * sigmoid(2 * typicality + 2))[main].sum()
-        return {
-            **{name: first_cues[name] for name in ("bias", "peak", "coarser_level")},
-            "first_round": first,
-            "typicality": typicality,
-            "mass": self.found.masses.clip(0, 1),
-            "shortfall": np.log((expected + 1) / (sigmoid(first[main]).sum() + 1)),
-            "neighbours": self._neighbours_say(first.clip(-4, 4)),
-        }
+        return (likeness / np.sqrt(_variance(likeness, weights) + 1e-3)).clip(-6, 3)
 
     def _neighbours_say(self, logits: np.ndarray) -> np.ndarray:
         """(N,) the mean of `logits` over the proposals that look most like each."""
@@ -107,3 +121,7 @@ class Verifier:
         cosines[anchors, np.arange(len(anchors))] = -1
         weights = np.exp(_NEARNESS * (cosines - cosines.max(1, keepdims=True))) * self.found.scores[anchors]
         return weights @ logits[anchors] / weights.sum(1)
+
+
+def _variance(values: np.ndarray, weights: np.ndarray) -> float:
+    return float(np.average((values - np.average(values, weights=weights)) ** 2, weights=weights))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -33,6 +34,15 @@ from training.networks.tuned import TunedTemplate
 _SAME_OBJECT = 0.7  # two peaks that share more of a mask are one object. Less would lose objects that overlap
 
 
+class LooseTemplate(NamedTuple):
+    """Met halfway by the unprompted head: for exemplars that are too alike to show their kind's range."""
+
+    template: Template
+
+
+AnyTemplate = Template | LooseTemplate | TunedTemplate
+
+
 class CenterView(View):
     model: Detector
 
@@ -49,23 +59,33 @@ class CenterView(View):
             return self.model.template(self.features, local)
 
     @torch.inference_mode()
-    def maps(self, template: Template | TunedTemplate | None = None) -> Tensor:
+    def maps(self, template: AnyTemplate | None = None) -> Tensor:
         """The head's (channels, h, w) output, with centres as probabilities."""
-        with autocast():
-            if isinstance(template, TunedTemplate):
-                maps = template.maps(self.features)[0].cpu()
-            else:
-                maps = self.model.head(self.features, template)[0].cpu()
+        if template is None:
+            maps = self._unprompted.clone()
+        elif isinstance(template, LooseTemplate):
+            prompted = self._head(template.template)
+            maps = (prompted + self._unprompted) / 2
+            # An object that is only half like the exemplars still needs its whole mask.
+            maps[COVER] = torch.maximum(prompted[COVER], self._unprompted[COVER] - 1)
+        else:
+            maps = self._head(template)
         maps[HEAT].sigmoid_()
         return maps
 
     @cached_property
     def _unprompted(self) -> Tensor:
-        return self.maps()
+        return self._head(None)
 
-    def proposals(self, least_score: float, template: Template | TunedTemplate | None = None) -> Detections:
+    def _head(self, template: Template | TunedTemplate | None) -> Tensor:
+        with autocast():
+            if isinstance(template, TunedTemplate):
+                return template.maps(self.features)[0].cpu()
+            return self.model.head(self.features, template)[0].cpu()
+
+    def proposals(self, least_score: float, template: AnyTemplate | None = None) -> Detections:
         """With a `template`, only of objects like it."""
-        return self.peaks(self._unprompted if template is None else self.maps(template), least_score)
+        return self.peaks(self.maps(template), least_score)
 
     def peaks(self, maps: Tensor, least_score: float) -> Detections:
         """The objects that `maps` show, the surest first."""

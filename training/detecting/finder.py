@@ -11,7 +11,7 @@ import torch
 
 from training.common.geometry import Window, tiles
 from training.config import Descriptor
-from training.detecting.center_view import CenterView
+from training.detecting.center_view import AnyTemplate, CenterView, LooseTemplate
 from training.detecting.detections import Detections
 from training.detecting.suppression import survivors
 from training.detecting.view import View
@@ -19,9 +19,8 @@ from training.networks.detector import Detector
 from training.networks.device import device
 from training.networks.loading import Model, choose_descriptor
 from training.networks.matcher import Template, Whitening
-from training.networks.tuned import TunedTemplate
 
-Templates = Sequence[Template | TunedTemplate | None]
+Templates = Sequence[AnyTemplate | None]
 
 LEAST_SCORE = 0.08  # nearly every true object has a peak this high; the verifier sorts out the rest
 MAX_ZOOM = 4.0
@@ -29,10 +28,10 @@ MAX_ZOOM = 4.0
 _SHARP_ZOOM, _LEAST_SHOWN = 1.6, 0.7  # more zoom only adds blur and time, unless the objects are still smaller
 _CHEAP_SIDE, _MOST_SHOWN = 640, 1.4  # a picture that stays under this many pixels squared may be shown larger
 _SHARED_ZOOM = 0.8, 1.3  # a view whose zoom is within these factors of the wanted one is used as it is
-_LEVEL_STEP = 2.8  # between the zooms at which a picture is searched for objects of other sizes
+_LEVEL_STEP, _LEAST_STEP = 2.8, 1.5  # between the zooms at which a picture is searched for objects of other sizes
 _LARGE, _SMALL = 2.0, 0.5  # objects beyond these sizes are also taken from the coarser or the finer level
 _HINT_SCORE, _HINT_SIZE, _HINT_SHARE = 0.25, 0.42, 0.1  # so many faint, tiny proposals call for the finer level
-_MOST_FINER_SIDE = 900  # a larger finer level is left out: it would take most of the time, and add mostly specks
+_MOST_FINER_SIDE = 900  # a larger finer level would take most of the time, and add mostly specks
 _MOST_ASPECT = 3
 _THIN = 0.65  # an object of less than this size beside its box's is thin or hollow, and needs more zoom
 _BLOCK, _BLOCK_MARGIN = 1600, 96  # in the network's pixels; a block's features are held at once
@@ -43,7 +42,7 @@ _KEPT_VIEWS = 6
 class Prompt:
     """One kind, as its exemplars show it."""
 
-    template: Template | TunedTemplate | None  # Mask R-CNN takes none
+    template: AnyTemplate | None  # Mask R-CNN takes none
     exemplars: Detections
     zoom: float
 
@@ -117,13 +116,14 @@ class Finder:
             prompts.append(prompt)
         return prompts
 
-    def prompt(self, boxes: np.ndarray, zoom: float) -> Prompt:
+    def prompt(self, boxes: np.ndarray, zoom: float, loose: bool = False) -> Prompt:
         templates, exemplars = [], []
         for view, part in self._views_of(boxes, zoom):
             if isinstance(view, CenterView):
                 templates.append(view.template(part))
             exemplars.append(view.describe(view.inside(part), self.descriptor))
-        return Prompt(Template.join(templates) if templates else None, Detections.join(exemplars), zoom)
+        template = Template.join(templates) if templates else None
+        return Prompt(LooseTemplate(template) if template and loose else template, Detections.join(exemplars), zoom)
 
     def _views_of(self, boxes: np.ndarray, zoom: float) -> Iterator[tuple[View, np.ndarray]]:
         """The whole picture with all the boxes or, if that is too large, each box with its surroundings."""
@@ -160,9 +160,10 @@ class Finder:
             )
             level -= 1
         level = 0
-        while (finer := min(zoom * _LEVEL_STEP, _SHARP_ZOOM)) > 1.5 * zoom:
-            window = self._hinted_window(Detections.join(by_level[level]), size)
-            if not window or _area(window) * finer**2 > _MOST_FINER_SIDE**2:
+        while (finer := min(zoom * _LEVEL_STEP, _SHARP_ZOOM)) > _LEAST_STEP * zoom:
+            if not (window := self._hinted_window(Detections.join(by_level[level]), size)):
+                break
+            if (finer := min(finer, _MOST_FINER_SIDE / math.sqrt(_area(window)))) < _LEAST_STEP * zoom:
                 break
             by_level[level + 1] = self._scan(finer, window, partial(propose, sizes=(0, _SMALL * size)))
             level, zoom, size = level + 1, finer, self.shown_size / finer
