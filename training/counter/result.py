@@ -11,7 +11,6 @@ import numpy as np
 
 from synthgen.common.drawing import outline_groups
 from synthgen.common.errors import InputError, Keyword
-from synthgen.common.label_maps import measure
 from training.common.inputs import UNNAMED
 from training.counter import corrections
 from training.counter.candidates import Candidates, Mark
@@ -95,6 +94,8 @@ class Count:
     @cached_property
     def boxes(self) -> np.ndarray:
         """(total, 4) x0, y0, x1, y1: the tight boxes of `labels`."""
+        from synthgen.common.label_maps import measure  # a command that prints only the counts need not start Numba
+
         return measure(self.labels, self.total)[1:, :4].astype(float)
 
     @cached_property

@@ -32,6 +32,7 @@ from training.networks.matcher import Template
 from training.networks.tuned import TunedTemplate
 
 _SAME_OBJECT = 0.7  # two peaks that share more of a mask are one object. Less would lose objects that overlap
+_KEPT_OUTPUTS = 8  # of the head. So many take about as much memory as the features do
 
 
 class LooseTemplate(NamedTuple):
@@ -52,36 +53,48 @@ class CenterView(View):
         with autocast():
             return self.model.features(torch.from_numpy(self.pixels).to(device())[None])
 
+    @cached_property
+    def _templates(self) -> dict[bytes, Template]:
+        return {}
+
+    @cached_property
+    def _outputs(self) -> dict[int, tuple[Template | TunedTemplate | None, Tensor]]:
+        """Of the head, by the `id` of its template. That is kept too, or another could take its `id`."""
+        return {}
+
     @torch.inference_mode()
     def template(self, boxes: np.ndarray) -> Template:
-        local = torch.tensor(self.local(boxes)[None], dtype=torch.float32, device=device())
-        with autocast():
-            return self.model.template(self.features, local)
+        """The same boxes give the same object, so that the head runs only once for them."""
+        if (key := boxes.tobytes()) not in self._templates:
+            local = torch.tensor(self.local(boxes)[None], dtype=torch.float32, device=device())
+            with autocast():
+                self._templates[key] = self.model.template(self.features, local)
+        return self._templates[key]
 
     @torch.inference_mode()
     def maps(self, template: AnyTemplate | None = None) -> Tensor:
         """The head's (channels, h, w) output, with centres as probabilities."""
-        if template is None:
-            maps = self._unprompted.clone()
-        elif isinstance(template, LooseTemplate):
-            prompted = self._head(template.template)
-            maps = (prompted + self._unprompted) / 2
+        if isinstance(template, LooseTemplate):
+            prompted, unprompted = self._head(template.template), self._head(None)
+            maps = (prompted + unprompted) / 2
             # An object that is only half like the exemplars still needs its whole mask.
-            maps[COVER] = torch.maximum(prompted[COVER], self._unprompted[COVER] - 1)
+            maps[COVER] = torch.maximum(prompted[COVER], unprompted[COVER] - 1)
         else:
-            maps = self._head(template)
+            maps = self._head(template).clone()
         maps[HEAT].sigmoid_()
         return maps
 
-    @cached_property
-    def _unprompted(self) -> Tensor:
-        return self._head(None)
-
     def _head(self, template: Template | TunedTemplate | None) -> Tensor:
-        with autocast():
-            if isinstance(template, TunedTemplate):
-                return template.maps(self.features)[0].cpu()
-            return self.model.head(self.features, template)[0].cpu()
+        if id(template) not in self._outputs:
+            with autocast():
+                if isinstance(template, TunedTemplate):
+                    output = template.maps(self.features)
+                else:
+                    output = self.model.head(self.features, template)
+            if len(self._outputs) >= _KEPT_OUTPUTS:
+                self._outputs.popitem()
+            self._outputs[id(template)] = template, output[0].cpu()
+        return self._outputs[id(template)][1]
 
     def proposals(self, least_score: float, template: AnyTemplate | None = None) -> Detections:
         """With a `template`, only of objects like it."""

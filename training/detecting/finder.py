@@ -25,17 +25,18 @@ Templates = Sequence[AnyTemplate | None]
 LEAST_SCORE = 0.08  # nearly every true object has a peak this high; the verifier sorts out the rest
 MAX_ZOOM = 4.0
 # Sizes here are multiples of the size at which the network was shown objects in training.
-_SHARP_ZOOM, _LEAST_SHOWN = 1.6, 0.7  # more zoom only adds blur and time, unless the objects are still smaller
+_USUALLY_SHOWN = 0.82  # more gives slightly better outlines, in a time that grows with its square
+_SHARP_ZOOM, _LEAST_SHOWN = 1.3, 0.6  # more zoom only adds blur and time, unless the objects are still smaller
 _CHEAP_SIDE, _MOST_SHOWN = 640, 1.4  # a picture that stays under this many pixels squared may be shown larger
 _SHARED_ZOOM = 0.8, 1.3  # a view whose zoom is within these factors of the wanted one is used as it is
 _LEVEL_STEP, _LEAST_STEP = 2.8, 1.5  # between the zooms at which a picture is searched for objects of other sizes
 _LARGE, _SMALL = 2.0, 0.5  # objects beyond these sizes are also taken from the coarser or the finer level
 _HINT_SCORE, _HINT_SIZE, _HINT_SHARE = 0.25, 0.42, 0.1  # so many faint, tiny proposals call for the finer level
-_MOST_FINER_SIDE = 900  # a larger finer level would take most of the time, and add mostly specks
+_FINEST_LEVEL, _MOST_FINER_SIDE = 1.6, 900  # a finer or larger level would take most of the time, and add mostly specks
 _MOST_ASPECT = 3
 _THIN = 0.65  # an object of less than this size beside its box's is thin or hollow, and needs more zoom
 _BLOCK, _BLOCK_MARGIN = 1600, 96  # in the network's pixels; a block's features are held at once
-_KEPT_VIEWS = 6
+_KEPT_PIXELS = 4e6  # of the latest views, whose features take about 60 bytes a pixel
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Finder:
     def zoom_for(self, size: float, planned: Sequence[float] = ()) -> float:
         """The zoom for objects `size` pixels across: one that is `planned` or was viewed, if it is near enough."""
         exact = self.shown_size / size
-        needed = min(exact, max(_SHARP_ZOOM, _LEAST_SHOWN * exact))
+        needed = min(_USUALLY_SHOWN * exact, max(_SHARP_ZOOM, _LEAST_SHOWN * exact))
         cheap = _CHEAP_SIDE / math.sqrt(self.image.shape[0] * self.image.shape[1])
         wanted = min(max(needed, min(cheap, _MOST_SHOWN * exact)), MAX_ZOOM)
         known = [*planned, *(zoom for zoom, window in self._views if window == self.whole)]
@@ -94,7 +95,9 @@ class Finder:
 
     def view(self, zoom: float, window: Window) -> View:
         view = self._views.pop((zoom, window), None) or self._new_view(zoom, window)
-        self._views = dict([*self._views.items(), ((zoom, window), view)][-_KEPT_VIEWS:])
+        self._views[zoom, window] = view
+        while len(self._views) > 1 and sum(kept.pixels[..., 0].size for kept in self._views.values()) > _KEPT_PIXELS:
+            del self._views[next(iter(self._views))]
         return view
 
     def _new_view(self, zoom: float, window: Window) -> View:
@@ -160,7 +163,7 @@ class Finder:
             )
             level -= 1
         level = 0
-        while (finer := min(zoom * _LEVEL_STEP, _SHARP_ZOOM)) > _LEAST_STEP * zoom:
+        while (finer := min(zoom * _LEVEL_STEP, _FINEST_LEVEL)) > _LEAST_STEP * zoom:
             if not (window := self._hinted_window(Detections.join(by_level[level]), size)):
                 break
             if (finer := min(finer, _MOST_FINER_SIDE / math.sqrt(_area(window)))) < _LEAST_STEP * zoom:

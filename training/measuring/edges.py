@@ -9,8 +9,6 @@ from collections.abc import Container
 import cv2
 import numpy as np
 
-from synthgen.common.label_maps import measure
-
 # How far an outline may be off: this share of the object's half width, and at least this many pixels.
 _SLACK, _LEAST_SLACK = 0.1, 2.0
 # How much the colours on either side may vary, as a share of their difference. More mends noisier edges, and also
@@ -26,6 +24,8 @@ def snap_to_edges(labels: np.ndarray, image: np.ndarray, settled: Container[int]
     No object takes pixels from another, or loses all of its own. The labels in `settled` are not changed.
     """
     snapped = labels.copy()
+    from synthgen.common.label_maps import measure  # only now, since it imports Numba
+
     stats = measure(labels, int(labels.max(initial=0)))[1:].tolist()
     for label, (left, top, right, bottom, area) in enumerate(stats, 1):
         if area and label not in settled:

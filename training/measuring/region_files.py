@@ -13,7 +13,6 @@ from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
 from shapely import affinity
 
 from synthgen.common.errors import InputError
-from synthgen.common.label_maps import measure
 from synthgen.common.label_pictures import read_label_picture
 from training.measuring.outlines import Area, mask_area, repaired
 
@@ -128,6 +127,8 @@ def _painted_regions(path: Path) -> list[Region]:
     if len(values) > _MOST_PAINTED:
         raise InputError(f"{path}: has {len(values)} values, and a mask may have at most {_MOST_PAINTED}")
     regions = []
+    from synthgen.common.label_maps import measure  # only now, since it imports Numba
+
     boxes = measure(labels, len(values))[1:, :4].tolist()
     for label, (value, (left, top, right, bottom)) in enumerate(zip(values, boxes, strict=True), 1):
         area = mask_area(labels[top:bottom, left:right] == label, np.array([left, top]))

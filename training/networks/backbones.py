@@ -21,8 +21,8 @@ from training.networks.device import device, fast_dtype
 TOKEN = 16  # input pixels to a token, whatever the ViT's own patch size
 RANDOM = "random"  # in place of a backbone's file
 # In tokens. Attention is quadratic, so a picture of more than _ONE_PASS is put together from tiles,
-# which are about as large as the training crops.
-_ONE_PASS, _TILE, _TILE_MARGIN = 450, 17, 1
+# which are about as large as the training crops. Overlapping them took an eighth more time, and counted no better.
+_ONE_PASS, _TILE = 450, 18
 # The revisions that the shipped weights and the figures were made with.
 _REVISIONS = {
     DINOV2_SMALL: "4610ca143709d58a633b6397a74412c2c3842454",
@@ -111,12 +111,11 @@ class FrozenViT:
         if not tiled or rows * columns <= _ONE_PASS:
             return [block.permute(0, 3, 1, 2) for block in self._tokens(images)]
         whole: list[Tensor] = []
-        for (left, top, right, bottom), window in tiles(columns, rows, _TILE, _TILE_MARGIN):
-            x0, y0, x1, y1 = window
+        for (x0, y0, x1, y1), _ in tiles(columns, rows, _TILE, margin=0):
             parts = self._tokens(images[..., y0 * self._patch : y1 * self._patch, x0 * self._patch : x1 * self._patch])
             whole = whole or [part.new_empty(len(images), rows, columns, self.width) for part in parts]
             for block, part in zip(whole, parts, strict=True):
-                block[:, top:bottom, left:right] = part[:, top - y0 : bottom - y0, left - x0 : right - x0]
+                block[:, y0:y1, x0:x1] = part
         return [block.permute(0, 3, 1, 2) for block in whole]
 
     def _tokens(self, images: Tensor) -> list[Tensor]:

@@ -6,31 +6,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from synthgen.common.compiling import compiled
-
 TRAITS = 22
 _STRIDES = 8, 16  # of the maps that are pooled
 
 
-@compiled
 def _sums(labels: np.ndarray, image: np.ndarray, count: int) -> np.ndarray:
-    sums = np.zeros((count + 1, 10))
-    for y in range(labels.shape[0]):
-        for x in range(labels.shape[1]):
-            if labels[y, x]:
-                row, u, v = sums[labels[y, x]], x + 0.5, y + 0.5
-                red, green, blue = float(image[y, x, 0]), float(image[y, x, 1]), float(image[y, x, 2])
-                power = red * red + green * green + blue * blue
-                for column, value in enumerate((1.0, u, v, u * u, u * v, v * v, red, green, blue, power)):
-                    row[column] += value
-    return sums[1:]
+    """(count, 10) over each object's pixels: 1, x, y, their three products, red, green, blue, and their squares' sum.
+
+    Numba would do it faster, but starting Numba adds a sixth to a cold `repeats count`.
+    """
+    places = np.flatnonzero(labels > 0)
+    owners = labels.take(places).astype(np.intp) - 1
+    y, x = np.add(np.divmod(places, labels.shape[1]), 0.5)
+    red, green, blue = image.reshape(-1, 3).take(places, axis=0).T.astype(float)
+    terms = None, x, y, x * x, x * y, y * y, red, green, blue, red * red + green * green + blue * blue
+    return np.column_stack([np.bincount(owners, term, count) for term in terms]).astype(float)
 
 
 class Masks:
     """The objects 1..count of an (H, W) label map. Images of a batch are stacked one below the other."""
 
     def __init__(self, labels: np.ndarray, image: np.ndarray, count: int) -> None:
-        sums = _sums(np.ascontiguousarray(labels, np.int32), np.ascontiguousarray(image), count)
+        sums = _sums(labels, image, count)
         self._labels = labels
         self.area = sums[:, 0]
         means = sums / np.maximum(sums[:, :1], 1)

@@ -28,6 +28,8 @@ class Template(NamedTuple):
     @classmethod
     def join(cls, parts: list["Template"]) -> "Template":
         """The exemplars of all the parts."""
+        if len(parts) == 1:
+            return parts[0]
         probes = [torch.cat(cue, 1) for cue in zip(*(part.probes for part in parts), strict=True)]
         looks = [torch.cat(cue, 1) for cue in zip(*(part.looks for part in parts), strict=True)]
         return cls(probes, looks, torch.cat([part.sides for part in parts], 1))
