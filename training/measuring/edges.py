@@ -23,9 +23,9 @@ def snap_to_edges(labels: np.ndarray, image: np.ndarray, settled: Container[int]
 
     No object takes pixels from another, or loses all of its own. The labels in `settled` are not changed.
     """
-    snapped = labels.copy()
-    from synthgen.common.label_maps import measure  # only now, since it imports Numba
+    from synthgen.common.label_maps import measure  # importing Numba would slow a command that only counts
 
+    snapped = labels.copy()
     stats = measure(labels, int(labels.max(initial=0)))[1:].tolist()
     for label, (left, top, right, bottom, area) in enumerate(stats, 1):
         if area and label not in settled:

@@ -123,12 +123,12 @@ def _feature_name(properties: dict[str, Any]) -> str:
 
 def _painted_regions(path: Path) -> list[Region]:
     """Each value or colour is one region, in however many pieces."""
+    from synthgen.common.label_maps import measure  # importing Numba would slow a command that only counts
+
     labels, values = read_label_picture(path)
     if len(values) > _MOST_PAINTED:
         raise InputError(f"{path}: has {len(values)} values, and a mask may have at most {_MOST_PAINTED}")
     regions = []
-    from synthgen.common.label_maps import measure  # only now, since it imports Numba
-
     boxes = measure(labels, len(values))[1:, :4].tolist()
     for label, (value, (left, top, right, bottom)) in enumerate(zip(values, boxes, strict=True), 1):
         area = mask_area(labels[top:bottom, left:right] == label, np.array([left, top]))
