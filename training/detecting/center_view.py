@@ -1,5 +1,6 @@
 """Reading objects off the default detector's maps."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -46,6 +47,7 @@ AnyTemplate = Template | LooseTemplate | TunedTemplate
 
 class CenterView(View):
     model: Detector
+    _prompted: Sequence[tuple[Template, Tensor]] = ()
 
     @cached_property
     @torch.inference_mode()
@@ -53,48 +55,44 @@ class CenterView(View):
         with autocast():
             return self.model.features(torch.from_numpy(self.pixels).to(device())[None])
 
-    @cached_property
-    def _templates(self) -> dict[bytes, Template]:
-        return {}
-
-    @cached_property
-    def _outputs(self) -> dict[int, tuple[Template | TunedTemplate | None, Tensor]]:
-        """Of the head, by the `id` of its template. That is kept too, or another could take its `id`."""
-        return {}
-
     @torch.inference_mode()
     def template(self, boxes: np.ndarray) -> Template:
-        """The same boxes give the same object, so that the head runs only once for them."""
-        if (key := boxes.tobytes()) not in self._templates:
-            local = torch.tensor(self.local(boxes)[None], dtype=torch.float32, device=device())
-            with autocast():
-                self._templates[key] = self.model.template(self.features, local)
-        return self._templates[key]
+        local = torch.tensor(self.local(boxes)[None], dtype=torch.float32, device=device())
+        with autocast():
+            return self.model.template(self.features, local)
+
+    def prompt(self, boxes: np.ndarray) -> tuple[Template, Detections]:
+        """`template` and `inside` at once. The head's output is kept for the search that follows."""
+        template = self.template(boxes)
+        self._prompted = [*self._prompted, (template, self._head(template))][-_KEPT_OUTPUTS:]
+        return template, self._inside(boxes, self.maps(template))
 
     @torch.inference_mode()
     def maps(self, template: AnyTemplate | None = None) -> Tensor:
         """The head's (channels, h, w) output, with centres as probabilities."""
         if isinstance(template, LooseTemplate):
-            prompted, unprompted = self._head(template.template), self._head(None)
+            prompted, unprompted = self._head(template.template), self._unprompted
             maps = (prompted + unprompted) / 2
             # An object that is only half like the exemplars still needs its whole mask.
             maps[COVER] = torch.maximum(prompted[COVER], unprompted[COVER] - 1)
         else:
-            maps = self._head(template).clone()
+            maps = (self._unprompted if template is None else self._head(template)).clone()
         maps[HEAT].sigmoid_()
         return maps
 
+    @cached_property
+    def _unprompted(self) -> Tensor:
+        return self._head(None)
+
+    @torch.inference_mode()
     def _head(self, template: Template | TunedTemplate | None) -> Tensor:
-        if id(template) not in self._outputs:
-            with autocast():
-                if isinstance(template, TunedTemplate):
-                    output = template.maps(self.features)
-                else:
-                    output = self.model.head(self.features, template)
-            if len(self._outputs) >= _KEPT_OUTPUTS:
-                self._outputs.popitem()
-            self._outputs[id(template)] = template, output[0].cpu()
-        return self._outputs[id(template)][1]
+        for known, output in self._prompted:
+            if known is template:
+                return output
+        with autocast():
+            if isinstance(template, TunedTemplate):
+                return template.maps(self.features)[0].cpu()
+            return self.model.head(self.features, template)[0].cpu()
 
     def proposals(self, least_score: float, template: AnyTemplate | None = None) -> Detections:
         """With a `template`, only of objects like it."""
@@ -112,7 +110,9 @@ class CenterView(View):
         return replace(found, masses=masses).moved(1 / self.scale, self.origin)
 
     def inside(self, boxes: np.ndarray) -> Detections:
-        maps = self.maps(self.template(boxes))
+        return self._inside(boxes, self.maps(self.template(boxes)))
+
+    def _inside(self, boxes: np.ndarray, maps: Tensor) -> Detections:
         local = self.local(boxes) / CELL
         middles, reach = (local[:, :2] + local[:, 2:]) / 2, (local[:, 2:] - local[:, :2]) / 4
         last = np.array([maps.shape[2], maps.shape[1]]) - 1

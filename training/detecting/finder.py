@@ -123,10 +123,13 @@ class Finder:
         templates, exemplars = [], []
         for view, part in self._views_of(boxes, zoom):
             if isinstance(view, CenterView):
-                templates.append(view.template(part))
-            exemplars.append(view.describe(view.inside(part), self.descriptor))
-        template = Template.join(templates) if templates else None
-        return Prompt(LooseTemplate(template) if template and loose else template, Detections.join(exemplars), zoom)
+                template, seen = view.prompt(part)
+                templates.append(template)
+            else:
+                seen = view.inside(part)
+            exemplars.append(view.describe(seen, self.descriptor))
+        joined = Template.join(templates) if templates else None
+        return Prompt(LooseTemplate(joined) if joined and loose else joined, Detections.join(exemplars), zoom)
 
     def _views_of(self, boxes: np.ndarray, zoom: float) -> Iterator[tuple[View, np.ndarray]]:
         """The whole picture with all the boxes or, if that is too large, each box with its surroundings."""
