@@ -1,5 +1,6 @@
 """What both commands share: every failure that is the user's to mend ends as one line."""
 
+import io
 import re
 import sys
 from typing import Any, NoReturn
@@ -44,6 +45,8 @@ def complain(message: str) -> None:
 
 
 def run(command: click.Command) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # on Windows, a pipe's code page lacks most scripts
     status = 1
     try:
         status = command.main(standalone_mode=False) or 0
