@@ -41,8 +41,7 @@ def test_regrouping_keeps_named_kinds(table):
 
 
 def test_sensitivity_trades_misses_for_false_hits():
-    tissue = data.immunohistochemistry()[:200, :200]
-    found = training.count(tissue, size=14, sensitivity=0.8)
+    found = training.count(data.gravel()[:200, :200], size=21, sensitivity=0.8)
     results = [found.with_sensitivity(value) for value in (0, 0.5, 0.8, 0.95)]
     centers = [set(map(tuple, result.detections.centers.tolist())) for result in results]
     assert not centers[0] and centers[1] < centers[2] < centers[3] and results[2].total == found.total

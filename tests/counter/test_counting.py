@@ -46,6 +46,12 @@ def test_other_kinds_are_not_counted(table):
     assert training.count(Image.fromarray(table.image), table.squares[:1]).counts == {"object": 8}
 
 
+@pytest.mark.parametrize("other", ["coins", "grass", "coffee", "moon"])
+def test_a_kind_that_is_absent_is_not_found(table, other):
+    counter = training.Counter(table.squares[:3], exemplar_image=table.image)
+    assert counter(getattr(data, other)()[:300, :300]).total == 0
+
+
 def test_a_real_photo():
     assert training.count(data.coins()).total == 24
 

@@ -26,7 +26,6 @@ _SHARES = {"own": 1.0, "one": 0.4, "earlier": 0.6, "discovered": 0.6}  # the say
 _MISS = 1.35  # times the cost of a false hit. Some objects get no proposal, so even odds would count too few
 _RIGHT_SIZE = 1.6  # a level has found a kind's size if it is within this factor
 _TRUE_SHARE = 0.4  # a discovered kind is real if this share of its objects are labelled ones
-_LOST_KIND = 2.0  # dropping a real kind is taken to be this much worse than keeping junk
 _GAINS = (1.0, 1.3, 1.6, 1.9)
 _DOUBTED = 0.25  # the share of the development pictures that are marked as doubtful
 
@@ -126,7 +125,7 @@ def discovery_rows(model: Model, example: Example, calibration: Calibration) -> 
         return sizes, []
     matched = [sum(len(match_kind(kind.members.boxes, true)[0]) for true in example.kinds.values()) for kind in kinds]
     real = np.array(matched) > _TRUE_SHARE * np.array([len(kind.members) for kind in kinds])
-    return sizes, [Rows(example.subset, discovery.kind_cues(kinds), real, np.where(real, _LOST_KIND, 1))]
+    return sizes, [Rows(example.subset, discovery.kind_cues(kinds), real)]
 
 
 def _size_of(kind: TrueObjects) -> float:

@@ -42,7 +42,8 @@ def parts_of(found: Detections, peaks: np.ndarray, calibration: Calibration) -> 
     expected = np.logaddexp(0, log_odds(crowding_cues(counted, peaks[likely]), calibration.crowding))
     is_roomy = np.count_nonzero(counted.masks > 0, axis=(1, 2)) >= _LEAST_SAMPLES * _MOST_PARTS
     expected = np.where(is_roomy & (expected > _LEAST_EXPECTED), expected, 0)
-    claims = expected[:, None] / np.arange(1, _MOST_PARTS)  # to a second part, a third, and so on
+    others = np.arange(1, _MOST_PARTS)
+    claims = expected[:, None] / others * (counted.masses[:, None] > others)  # to a second part, a third, and so on
     hidden = min(int(calibration.crowding_gain * expected.sum()), np.count_nonzero(claims))
     strongest = np.argsort(-claims, axis=None, kind="stable")[:hidden]
     return 1 + np.bincount(likely[strongest // (_MOST_PARTS - 1)], minlength=len(found))

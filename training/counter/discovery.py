@@ -7,17 +7,18 @@ import numpy as np
 from training.counter.calibration import Calibration, Cues, log_odds, sigmoid
 from training.counter.candidates import Candidates
 from training.counter.grouping import KIND_GAP, cluster
-from training.counter.matching import Verified, pooled, verify
+from training.counter.matching import Verified, pooled, proposals_for, verify
 from training.counter.sizes import like_sizes
 from training.counter.verifier import Verifier
 from training.detecting import survey
 from training.detecting.detections import Detections
-from training.detecting.finder import Finder, Proposals, geometric_mean
+from training.detecting.finder import Finder, Prompt, Proposals, geometric_mean
 from training.detecting.suppression import SAME_OBJECT, claimed_share, reconciled, survivors
 
 LEAST_SEED_SCORE = 0.3
 _HOPELESS = 0.22  # exemplars that score this much below the surest kind's are not worth a search
 _SAMPLE_SIDE = 900  # of the part of a very large picture in which exemplars are sought, in the network's pixels
+_FAR_LARGER = 3  # a kind of this many times the size would be seen in pieces, and gets a zoom of its own
 _MOST_KINDS, _EXEMPLARS = 6, 4
 _MOST_COMPARED = 400  # of a cluster's members, the surest
 _SAME_KIND = 0.6  # a kind is part of a more prominent one that also claims this share of its objects
@@ -63,11 +64,15 @@ def find_kinds(finder: Finder, size: float, calibration: Calibration) -> list[Fo
     seeds = choose_seeds(sample.proposals(zoom)[0], size, calibration)
     surest = max((exemplars.scores.mean() for _, exemplars in seeds), default=0)
     seeds = [seed for seed in seeds if seed[1].scores.mean() > surest - _HOPELESS]
-    prompts = [sample.prompt(exemplars.boxes, zoom, loose=True) for _, exemplars in seeds]
     if not seeds:
         return []
+    prompts = []
+    for _, exemplars in seeds:
+        own_size = geometric_mean(exemplars.sizes)
+        own_zoom = finder.zoom_for(own_size) if own_size > _FAR_LARGER * size else zoom
+        prompts.append(sample.prompt(exemplars.boxes, own_zoom, loose=True))
     # The unprompted head goes along, since only it hints at objects that are far smaller than the exemplars.
-    _, *searches = finder.proposals(zoom, [None, *(prompt.template for prompt in prompts)])
+    _, *searches = proposals_for(finder, [Prompt(None, Detections.empty(), zoom), *prompts])
     kinds: list[FoundKind] = []
     for (spread, exemplars), prompt, proposals in zip(seeds, prompts, searches, strict=True):
         verified = verify(proposals, prompt.exemplars, calibration, discovered=True)

@@ -18,6 +18,8 @@ _LIKELY = 0.35  # proposals of a lower peak would fill the gaps between clusters
 _MOST_ANCHORS = 600  # proposals that the others are compared with, so that time stays linear
 _BEST = 6  # likeness is also measured from that of this rank, which the exemplars themselves do not fill
 _NEARNESS = 10  # how fast a neighbour's say falls with the cosine
+# Both cues make the second round more lenient. Without a floor, it would find something where the kind is absent.
+_FEW, _LEAST_USUAL_PEAK = 10, -0.3
 _SURENESS = 6  # the power of the peak that leaves weight only on the surest proposals
 _LEAST_VARIANCE = 0.02  # of log sizes: about what the outlines' own errors give
 
@@ -91,15 +93,14 @@ class Verifier:
         spread = np.sqrt(_variance(log_sizes, weights) + _LEAST_VARIANCE)
         sure_spread = np.sqrt(_variance(log_sizes, weights * self.found.scores**_SURENESS) + _LEAST_VARIANCE)
         return {
-            "bias": first_cues["bias"],
-            "peak": first_cues["peak"],
+            **{name: first_cues[name] for name in ("bias", "peak", "separation")},
             # Blur and crowding lower every peak of a picture, so a peak is judged beside the accepted ones.
-            "usual_peak": np.average(first_cues["peak"], weights=weights),
+            "usual_peak": np.average(first_cues["peak"], weights=weights).clip(_LEAST_USUAL_PEAK),
             "mass": self.found.masses.clip(0, 1),
             "typicality": typicality,
             "typicality_in_mixed_sizes": typicality * sure_spread,  # looks change with size, so it says less there
             "neighbours": self._neighbours_say(first.clip(-4, 4)),
-            "fewness": 1 / np.sqrt(sigmoid(first[levels == 0]).sum() + 1),
+            "fewness": 1 / np.sqrt(sigmoid(first[levels == 0]).sum().clip(_FEW)),
             "stray_sizes": spread - sure_spread,  # a sign that the first round let other things in
             "oversize": (log_sizes - np.log(exemplars.sizes).mean()).clip(0, 2),
             "finer_level": levels > 0,
