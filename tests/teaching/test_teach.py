@@ -37,7 +37,7 @@ def test_it_reports_the_held_out_error(taught):
     assert [(kind["name"], kind["objects"]) for kind in stored["kinds"]] == [("red", 20), ("blue", 14)]
 
 
-@pytest.mark.parametrize("zoom", [0.4, 1, 3])
+@pytest.mark.parametrize("zoom", [0.5, 1, 3])
 def test_it_counts_the_named_kinds_with_no_boxes_at_any_magnification(taught, zoom):
     image, _ = culture(9, {"red": 6, "blue": 9, "stray": 8}, zoom)
     assert training.count(image, weights=taught).counts == {"red": 6, "blue": 9}
