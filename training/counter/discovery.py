@@ -139,12 +139,14 @@ def distinct(kinds: list[FoundKind]) -> list[FoundKind]:
 
 
 def _repeats(kind: FoundKind, earlier: FoundKind) -> bool:
-    is_claimed = claimed_share(kind.members, earlier.members) > _SAME_KIND
+    claimed, included = claimed_share(kind.members, earlier.members), claimed_share(earlier.members, kind.members)
     if not like_sizes(geometric_mean(kind.members.sizes), geometric_mean(earlier.members.sizes)):
-        return is_claimed
-    includes = claimed_share(earlier.members, kind.members) > _INCLUDED
+        return claimed > _SAME_KIND
+    if min(claimed, included) > _INCLUDED:  # the same objects, which two kinds would share out by chance
+        return True
     gap = np.linalg.norm(kind.exemplars.embeddings.mean(0) - earlier.exemplars.embeddings.mean(0))
-    return (is_claimed or includes) and bool(gap < KIND_GAP + _SPREADS * max(kind.spread, earlier.spread))
+    are_alike = bool(gap < KIND_GAP + _SPREADS * max(kind.spread, earlier.spread))
+    return are_alike and (claimed > _SAME_KIND or included > _INCLUDED)
 
 
 def kind_cues(kinds: list[FoundKind]) -> Cues:
