@@ -23,6 +23,8 @@ _MOST_KINDS, _EXEMPLARS = 6, 4
 _MOST_COMPARED = 400  # of a cluster's members, the surest
 _SAME_KIND = 0.6  # a kind is part of a more prominent one that also claims this share of its objects
 _INCLUDED = 0.8  # and it is a looser view of one if it claims this share of that one's
+_TIGHT = 0.25  # exact copies' embeddings spread less than this. More would part natural things by their shade
+_LEAST_SHARE = 0.2  # of a kind, for a second one within it. Less would part off those that the edge cuts
 _SPREADS = 2  # unless their embeddings are this many spreads apart, as those of two exact colours of one shape are
 
 
@@ -47,7 +49,23 @@ def discover(finder: Finder, size: float, calibration: Calibration, any_size: bo
         replace(kind.verified, found=replace(kind.verified.found, scores=_capped(kind.verified.found.scores, chance)))
         for kind, chance in zip(kinds, chances, strict=True)
     ]
-    return pooled(capped, [None] * len(kinds))
+    parts = [part for kind in capped for part in _parted(kind)]
+    return pooled(parts, [None] * len(parts))
+
+
+def _parted(kind: Verified) -> list[Verified]:
+    """A loose search may take in a second kind. Tight clusters of embeddings that lie far apart show it."""
+    embeddings = _likely(kind).embeddings
+    if not len(embeddings):
+        return [kind]
+    numbers = cluster(embeddings, KIND_GAP)
+    is_large = np.bincount(numbers) >= max(_EXEMPLARS, _LEAST_SHARE * len(numbers))
+    clusters = [embeddings[numbers == number] for number in np.flatnonzero(is_large)]
+    if len(clusters) < 2 or max(np.linalg.norm(members.std(0)) for members in clusters) > _TIGHT:
+        return [kind]
+    means = np.array([members.mean(0) for members in clusters])
+    nearest = np.linalg.norm(kind.found.embeddings[:, None] - means, axis=2).argmin(1)
+    return [Verified(kind.found[nearest == number], kind.sources[nearest == number]) for number in range(len(means))]
 
 
 def _capped(scores: np.ndarray, chance: float) -> np.ndarray:
