@@ -1,4 +1,4 @@
-"""Counting a folder of COCO sets, side by side with another checkout: warm calls, and a cold command.
+"""Counting one picture of each COCO set in a folder, side by side with another checkout; and a cold command.
 
 python benchmarks/domains.py DOMAINS OTHER_CHECKOUT
 """
@@ -14,7 +14,6 @@ from pathlib import Path
 from measuring import REPEATS, measure
 from skimage import data, io
 
-PICTURES_A_SET = 3
 # It uses only released names, so that any version can run it.
 WARM = """
 import json, sys, time
@@ -32,8 +31,8 @@ checkouts = other, Path(__file__).resolve().parents[1]
 pictures = []
 for file in sorted(domains.glob("*/annotations.json")):
     records = json.loads(file.read_text())["images"]
-    chosen = [records[index * len(records) // PICTURES_A_SET] for index in range(PICTURES_A_SET)]
-    pictures += [(str(file.parent / "images" / record["file_name"]), record["exemplars"]) for record in chosen]
+    middle = records[len(records) // 2]
+    pictures.append((str(file.parent / "images" / middle["file_name"]), middle["exemplars"]))
 
 
 def warm(checkout: Path, inputs: list) -> float:
