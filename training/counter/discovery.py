@@ -23,9 +23,9 @@ _MOST_KINDS, _EXEMPLARS = 6, 4
 _MOST_COMPARED = 400  # of a cluster's members, the surest
 _SAME_KIND = 0.6  # a kind is part of a more prominent one that also claims this share of its objects
 _INCLUDED = 0.8  # and it is a looser view of one if it claims this share of that one's
+_SPREADS = 2  # unless their embeddings are this many spreads apart, as those of two exact colours of one shape are
 _TIGHT = 0.25  # exact copies' embeddings spread less than this. More would part natural things by their shade
 _LEAST_SHARE = 0.2  # of a kind, for a second one within it. Less would part off those that the edge cuts
-_SPREADS = 2  # unless their embeddings are this many spreads apart, as those of two exact colours of one shape are
 
 
 @dataclass(frozen=True)
@@ -157,9 +157,10 @@ def distinct(kinds: list[FoundKind]) -> list[FoundKind]:
 
 
 def _repeats(kind: FoundKind, earlier: FoundKind) -> bool:
-    claimed, included = claimed_share(kind.members, earlier.members), claimed_share(earlier.members, kind.members)
+    claimed = claimed_share(kind.members, earlier.members)
     if not like_sizes(geometric_mean(kind.members.sizes), geometric_mean(earlier.members.sizes)):
         return claimed > _SAME_KIND
+    included = claimed_share(earlier.members, kind.members)
     if min(claimed, included) > _INCLUDED:  # the same objects, which two kinds would share out by chance
         return True
     gap = np.linalg.norm(kind.exemplars.embeddings.mean(0) - earlier.exemplars.embeddings.mean(0))

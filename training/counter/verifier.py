@@ -18,7 +18,7 @@ _LIKELY = 0.35  # proposals of a lower peak would fill the gaps between clusters
 _MOST_ANCHORS = 600  # proposals that the others are compared with, so that time stays linear
 _BEST = 6  # likeness is also measured from that of this rank, which the exemplars themselves do not fill
 _NEARNESS = 10  # how fast a neighbour's say falls with the cosine
-# Both cues make the second round more lenient. Without a floor, it would find something where the kind is absent.
+# Few accepted objects and low peaks make the second round lenient. Without floors, it would find an absent kind.
 _FEW, _LEAST_USUAL_PEAK = 10, -0.3
 _SURENESS = 6  # the power of the peak that leaves weight only on the surest proposals
 _LEAST_VARIANCE = 0.02  # of log sizes: about what the outlines' own errors give
